@@ -1,0 +1,213 @@
+package storage
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
+	"time"
+)
+
+// Message is something to deliver.
+type Message struct {
+	// Route, Partner, MessageID and Action describe it in its history. It is
+	// found by its MessageID, and by any of Aliases.
+	Route, Partner, MessageID, Action string
+	Aliases                           []string
+
+	// Digest, if set, stands for the content, and has duplicates eliminated:
+	// messages with the same Route, Partner and MessageID.
+	Digest []byte
+	// Keep is how long it is known as a duplicate, and its reply is kept.
+	Keep time.Duration
+
+	// Queue names the target. Lane, if set, names an ordered lane within it.
+	// Both are short.
+	Queue, Lane string
+	// Priority is 0 to 9; higher leaves first, but never within a lane.
+	Priority int
+	TTL      time.Duration
+	// MaxBacklog, if set, refuses it while the queue has that many entries.
+	MaxBacklog int64
+
+	// Request says that a reply is expected. A request is never in a batch.
+	Request bool
+	// Withdrawable lets Withdraw take it back.
+	Withdrawable bool
+	// Transient has it discarded where another would become a dead letter.
+	Transient bool
+	// Hold keeps it out of its lane until Release.
+	Hold bool
+
+	Body Body
+}
+
+// Admission is what became of a message given to Accept.
+type Admission int
+
+// Only Stored changes anything.
+const (
+	Stored    Admission = iota + 1
+	Duplicate           // its id is known, with the same content
+	Conflict            // its id is known, with other content
+	Full                // MaxBacklog is reached
+)
+
+// Receipt answers Accept. For a known id, ID is the first message's.
+type Receipt struct {
+	ID        ID
+	Admission Admission
+}
+
+type duplicateKey struct {
+	id                        ID
+	route, partner, messageID string
+	digest                    []byte
+	keepUntil                 int64
+}
+
+var (
+	insertMessage = insertInto("messages", "id, route text, partner text, message_id text, id_hash, action text, "+
+		"digest bytea, accepted_at, ttl, keep_until, sweep_at, forgotten")
+	insertAlias = insertInto("aliases", "message, id_hash")
+)
+
+// idHash is what the index holds of a message id, however long that is. It is
+// 0 for none.
+func idHash(messageID string) int64 {
+	if messageID == "" {
+		return 0
+	}
+	sum := sha256.Sum256([]byte(messageID))
+	return int64(binary.BigEndian.Uint64(sum[:])>>1 | 1)
+}
+
+// Accept stores one message.
+func (s *Store) Accept(ctx context.Context, m *Message) (receipt Receipt, err error) {
+	err = s.Update(ctx, Reads{Messages: []*Message{m}}, func(tx *Tx) (err error) {
+		receipt, err = tx.Accept(m)
+		return err
+	})
+	return receipt, err
+}
+
+// Accept stores m with its duplicate key and its entry, unless the receipt
+// says otherwise. An error means that m is malformed.
+func (tx *Tx) Accept(m *Message) (Receipt, error) {
+	switch {
+	case m.Queue == "" || m.TTL <= 0 || m.Priority < 0 || m.Priority > 9:
+		return Receipt{}, fmt.Errorf("a message needs a queue, a TTL and a priority of 0 to 9, not %q, %v and %d", m.Queue, m.TTL, m.Priority)
+	case m.Digest != nil && (m.MessageID == "" || len(m.Digest) == 0):
+		return Receipt{}, fmt.Errorf("eliminating duplicates needs an id and a digest, not %q and %x", m.MessageID, m.Digest)
+	}
+	hash, messageID := idHash(m.MessageID), cleanText(m.MessageID)
+	if m.Digest != nil {
+		for _, key := range load(tx, tx.known, hash, tx.fetchDuplicateKeys) {
+			if key.keepUntil <= tx.now || key.route != m.Route || key.partner != m.Partner || key.messageID != messageID {
+				continue
+			}
+			if !bytes.Equal(key.digest, m.Digest) {
+				return Receipt{key.id, Conflict}, nil
+			}
+			return Receipt{key.id, Duplicate}, nil
+		}
+	}
+	if m.MaxBacklog > 0 && tx.queue(m.Queue).backlog >= m.MaxBacklog {
+		return Receipt{Admission: Full}, nil
+	}
+
+	body := tx.putBody(m.Body)
+	id, keepUntil := body.id, tx.now+m.Keep.Microseconds()
+	sweep := tx.now + tx.store.history
+	if m.Request {
+		sweep = min(sweep, keepUntil+replyGrace)
+	}
+	tx.write(insertMessage, id, m.Route, m.Partner, messageID, hash, cleanText(m.Action),
+		blob(m.Digest), tx.now, m.TTL.Microseconds(), keepUntil, sweep, int64(0))
+	if m.Digest != nil {
+		tx.known[hash] = append(tx.known[hash], &duplicateKey{ID(id), m.Route, m.Partner, messageID, m.Digest, keepUntil})
+	}
+	tx.putAliases(id, m)
+
+	e := &entry{
+		id: id, queue: m.Queue, lane: laneName(m.Queue, m.Lane), priority: int64(m.Priority), size: body.Size,
+		expires: tx.now + m.TTL.Microseconds(), state: held,
+		flags: boolInt(m.Request)*flagRequest | boolInt(m.Withdrawable)*flagWithdrawable | boolInt(m.Transient)*flagTransient,
+	}
+	tx.entries[id] = e
+	tx.mark(e, created)
+	tx.count(e, 1)
+	if !m.Hold {
+		tx.enqueue(e)
+	}
+	return Receipt{ID(id), Stored}, nil
+}
+
+func (tx *Tx) putAliases(id int64, m *Message) {
+	if len(m.Aliases) == 0 {
+		return
+	}
+	seen := map[string]bool{"": true, m.MessageID: true}
+	for _, alias := range m.Aliases {
+		if !seen[alias] {
+			seen[alias] = true
+			tx.write(insertAlias, id, idHash(alias))
+		}
+	}
+}
+
+func (tx *Tx) fetchDuplicateKeys(hashes []int64) {
+	fetch(tx, tx.known, hashes, func(int64) []*duplicateKey { return nil },
+		`SELECT id_hash, id, route, partner, message_id, digest, keep_until FROM messages
+		 WHERE id_hash = ? AND id_hash > 0 AND length(digest) > 0`, func(r row) error {
+			var hash int64
+			key := &duplicateKey{}
+			err := r.Scan(&hash, &key.id, &key.route, &key.partner, &key.messageID, &key.digest, &key.keepUntil)
+			tx.known[hash] = append(tx.known[hash], key)
+			return err
+		})
+}
+
+// Release lets a held message into its lane, and returns whether it was held.
+func (tx *Tx) Release(id ID) bool {
+	e := tx.entry(id)
+	if e == nil || e.state != held {
+		return false
+	}
+	tx.enqueue(e)
+	return true
+}
+
+// Withdraw takes back a withdrawable message that was never sent, and forgets
+// its duplicate key. If it is too late for that, the message can never be
+// withdrawn again, so the caller may promise that it stays.
+func (tx *Tx) Withdraw(id ID) bool {
+	e := tx.entry(id)
+	if e == nil || e.flags&flagWithdrawable == 0 {
+		return false
+	}
+	if e.state != waiting || e.flags&flagSent != 0 {
+		tx.Promise(id)
+		return false
+	}
+	tx.flush()
+	tx.db.exec("UPDATE messages SET keep_until = 0 WHERE id = ?", e.id)
+	for _, keys := range tx.known {
+		for _, key := range keys {
+			if key.id == id {
+				key.keepUntil = 0
+			}
+		}
+	}
+	tx.end(e, Outcome{State: Withdrawn, Reason: "its caller stopped waiting before it was sent"})
+	return true
+}
+
+// Promise keeps a message from being withdrawn.
+func (tx *Tx) Promise(id ID) {
+	if e := tx.entry(id); e != nil && e.flags&flagWithdrawable != 0 {
+		e.flags &^= flagWithdrawable
+		tx.mark(e, leased)
+	}
+}

@@ -1,0 +1,146 @@
+package storage
+
+import (
+	"context"
+	"fmt"
+	"strings"
+)
+
+// database is what differs between SQLite and Postgres. The SQL is shared. It
+// uses "?" for parameters, no NULLs, and int64, string and []byte values only.
+type database interface {
+	// begin starts a write transaction and takes the write lock. h is filled
+	// by the first sync.
+	begin(ctx context.Context, h *head) (transaction, error)
+	reader(ctx context.Context) session
+	// unavailable reports whether err is about the database as a whole, so
+	// that trying a batch's steps one by one would not help.
+	unavailable(err error) bool
+	warnings(ctx context.Context) ([]string, error)
+	close() error
+}
+
+// head is what a transaction learns on taking the write lock.
+type head struct{ nextID, now int64 }
+
+// session runs statements in order, but may put them off until sync, so that
+// Postgres gets many in one round trip. After an error it runs no more.
+type session interface {
+	query(sql string, args []any, scan func(row) error)
+	// lookup runs sql, whose only parameter is in "= ?", for each of keys,
+	// which is a []int64 or a []string.
+	lookup(sql string, keys any, scan func(row) error)
+	// clock reads the database's time.
+	clock(now *int64)
+	sync() error
+}
+
+type transaction interface {
+	session
+	exec(sql string, args ...any)
+	// apply runs b for many rows, whose values follow each other in values.
+	apply(b *bulk, values []any)
+	// announce tells other nodes that a request has ended.
+	announce()
+	commit() error
+	rollback()
+}
+
+type row interface{ Scan(dest ...any) error }
+
+// bulk is a statement for many rows: SQLite runs it once for each, Postgres
+// once over arrays.
+type bulk struct {
+	sqlite, postgres string
+	types            []string
+	deletes          bool
+}
+
+// newBulk reads columns such as "id, name text, data bytea"; no type means
+// bigint. It returns their names, and a Postgres row source called v.
+func newBulk(columns string) (b *bulk, names []string, source string) {
+	b = &bulk{}
+	var arrays []string
+	for i, column := range strings.Split(columns, ", ") {
+		name, kind, ok := strings.Cut(column, " ")
+		if !ok {
+			kind = "bigint"
+		}
+		names, b.types = append(names, name), append(b.types, kind)
+		arrays = append(arrays, fmt.Sprintf("$%d::%s[]", i+1, kind))
+	}
+	return b, names, fmt.Sprintf("unnest(%s) v(%s)", strings.Join(arrays, ", "), strings.Join(names, ", "))
+}
+
+// each joins what format makes of every name.
+func each(names []string, format, separator string) string {
+	parts := make([]string, len(names))
+	for i, name := range names {
+		parts[i] = strings.ReplaceAll(format, "#", name)
+	}
+	return strings.Join(parts, separator)
+}
+
+func insertInto(table, columns string) *bulk {
+	b, names, source := newBulk(columns)
+	insert := fmt.Sprintf("INSERT INTO %s (%s) ", table, strings.Join(names, ", "))
+	b.sqlite = insert + "VALUES (" + each(names, "?", ", ") + ")"
+	b.postgres = insert + "SELECT * FROM " + source
+	return b
+}
+
+// upsertInto inserts or replaces; the first keys columns are the key.
+func upsertInto(table string, keys int, columns string) *bulk {
+	b := insertInto(table, columns)
+	_, names, _ := newBulk(columns)
+	clause := fmt.Sprintf(" ON CONFLICT (%s) DO UPDATE SET %s",
+		strings.Join(names[:keys], ", "), each(names[keys:], "# = excluded.#", ", "))
+	b.sqlite += clause
+	b.postgres += clause
+	return b
+}
+
+// updateOf sets columns; the last one is the key.
+func updateOf(table, columns string) *bulk {
+	b, names, source := newBulk(columns)
+	set, key := names[:len(names)-1], names[len(names)-1]
+	b.sqlite = fmt.Sprintf("UPDATE %s SET %s WHERE %s = ?", table, each(set, "# = ?", ", "), key)
+	b.postgres = fmt.Sprintf("UPDATE %s t SET %s FROM %s WHERE t.%s = v.%[4]s",
+		table, each(set, "# = v.#", ", "), source, key)
+	return b
+}
+
+func deleteFrom(table, column string) *bulk {
+	b, names, _ := newBulk(column)
+	b.deletes = true
+	b.sqlite = fmt.Sprintf("DELETE FROM %s WHERE %s = ?", table, names[0])
+	b.postgres = fmt.Sprintf("DELETE FROM %s WHERE %s = ANY($1::%s[])", table, names[0], b.types[0])
+	return b
+}
+
+// maxText bounds free text such as a reason, which may quote a peer.
+const maxText = 2048
+
+// cleanText makes text that both databases take: Postgres refuses NUL and
+// invalid UTF-8.
+func cleanText(s string) string {
+	if len(s) > maxText {
+		s = s[:maxText]
+	}
+	return strings.ToValidUTF8(strings.ReplaceAll(s, "\x00", "\uFFFD"), "\uFFFD")
+}
+
+// blob keeps an empty value from being written as NULL.
+func blob(b []byte) []byte {
+	if b == nil {
+		return []byte{}
+	}
+	return b
+}
+
+func boolInt(b bool) int64 {
+	if b {
+		return 1
+	}
+	return 0
+}

@@ -1,0 +1,139 @@
+package storage
+
+// State says where a message is.
+type State string
+
+// The states of a message. The last three are ends.
+const (
+	Waiting    State = "waiting"
+	InFlight   State = "in-flight"
+	Held       State = "held" // at a gate, for an earlier message
+	DeadLetter State = "dead-letter"
+	Delivered  State = "delivered"
+	Withdrawn  State = "withdrawn"
+	Discarded  State = "discarded"
+)
+
+// Values of entries.state.
+const (
+	waiting int64 = iota + 1
+	inFlight
+	held
+	dead
+)
+
+func stateName(state int64) State { return [...]State{Waiting, InFlight, Held, DeadLetter}[state-1] }
+
+// Bits of entries.flags.
+const (
+	flagSent         int64 = 1 << iota // it may have reached the target
+	flagWithdrawable                   // nobody was promised its delivery
+	flagRequest
+	flagTransient
+)
+
+type change int
+
+const (
+	unchanged change = iota
+	leased           // only the columns of leaseEntry
+	moved
+	created
+	removed
+)
+
+type entry struct {
+	id                                int64
+	queue, lane                       string
+	position, priority, size, expires int64
+	state, due, token, tries, flags   int64
+	reason                            string
+
+	change change
+	stored bool // the database has a row for it
+	gone   bool
+}
+
+const entryColumns = `e.id, e.queue, e.lane, e.position, e.priority, e.size, e.expires_at,
+	e.state, e.due_at, e.token, e.tries, e.flags, e.reason`
+
+var (
+	insertEntry = insertInto("entries",
+		"queue text, lane text, priority, size, position, expires_at, state, due_at, token, tries, flags, reason text, id")
+	moveEntry   = updateOf("entries", "position, expires_at, state, due_at, token, tries, flags, reason text, id")
+	leaseEntry  = updateOf("entries", "state, due_at, token, tries, flags, reason text, id")
+	deleteEntry = deleteFrom("entries", "id")
+)
+
+// scanEntry reads entryColumns and then more. It returns the transaction's own
+// copy of the entry if there is one, since that may be newer.
+func (tx *Tx) scanEntry(r row, more ...any) (*entry, error) {
+	e := &entry{stored: true}
+	err := r.Scan(append([]any{
+		&e.id, &e.queue, &e.lane, &e.position, &e.priority, &e.size, &e.expires,
+		&e.state, &e.due, &e.token, &e.tries, &e.flags, &e.reason,
+	}, more...)...)
+	if err != nil {
+		return nil, err
+	}
+	if own := tx.entries[e.id]; own != nil {
+		return own, nil
+	}
+	tx.entries[e.id] = e
+	return e, nil
+}
+
+func (tx *Tx) fetchEntries(ids []int64) {
+	fetch(tx, tx.entries, ids, func(int64) *entry { return nil },
+		"SELECT "+entryColumns+" FROM entries e WHERE id = ?", func(r row) error {
+			_, err := tx.scanEntry(r)
+			return err
+		})
+}
+
+// entry returns nil if the message has ended.
+func (tx *Tx) entry(id ID) *entry {
+	if e := load(tx, tx.entries, int64(id), tx.fetchEntries); e != nil && !e.gone {
+		return e
+	}
+	return nil
+}
+
+// selectEntries returns the entries that a query's tail picks.
+func (tx *Tx) selectEntries(tail string, args ...any) (found []*entry) {
+	tx.query("SELECT "+entryColumns+" FROM entries e "+tail, args, func(r row) error {
+		e, err := tx.scanEntry(r)
+		if err == nil {
+			found = append(found, e)
+		}
+		return err
+	})
+	return found
+}
+
+func (tx *Tx) mark(e *entry, c change) {
+	if e.change == unchanged {
+		tx.changedEntries = append(tx.changedEntries, e)
+	}
+	e.change = max(e.change, c)
+}
+
+func (tx *Tx) saveEntries() {
+	for _, e := range tx.changedEntries {
+		switch e.change {
+		case created:
+			tx.write(insertEntry, e.queue, e.lane, e.priority, e.size,
+				e.position, e.expires, e.state, e.due, e.token, e.tries, e.flags, e.reason, e.id)
+		case moved:
+			tx.write(moveEntry, e.position, e.expires, e.state, e.due, e.token, e.tries, e.flags, e.reason, e.id)
+		case leased:
+			tx.write(leaseEntry, e.state, e.due, e.token, e.tries, e.flags, e.reason, e.id)
+		case removed:
+			if e.stored {
+				tx.write(deleteEntry, e.id)
+			}
+		}
+		e.change, e.stored = unchanged, true
+	}
+	tx.changedEntries = tx.changedEntries[:0]
+}

@@ -1,0 +1,228 @@
+package storage
+
+import (
+	"context"
+	"time"
+)
+
+// Gate is the durable state of something that numbers messages, such as a
+// WS-RM sequence. Its rules are the caller's, and run inside Update.
+type Gate struct {
+	// Name is its key, and Alias, if set, a second way to find it. Owner names
+	// whom Open and Bytes are summed for. None changes once it is saved.
+	Name, Alias, Owner string
+	Open               bool
+	Bytes              int64
+	// Due, if set, is when DueGates returns it.
+	Due   time.Time
+	State []byte
+
+	id         int64
+	stored     bool
+	changed    bool
+	savedOpen  int64
+	savedBytes int64
+	savedDue   int64 // as the database has it
+}
+
+// GateItem ties one of a gate's numbers to a message.
+type GateItem struct {
+	Number  int64
+	Message ID
+	// Reply is the number that its reply was given, if any.
+	Reply int64
+}
+
+type itemKey struct{ gate, number int64 }
+
+// Usage sums an owner's gates.
+type Usage struct{ Open, Bytes int64 }
+
+type owner struct {
+	Usage
+	changed bool
+}
+
+const gateColumns = "name, id, alias, owner, open, bytes, due_at, state"
+
+var (
+	insertGate  = insertInto("gates", "name text, id, alias text, owner text, open, bytes, due_at, state bytea")
+	updateGate  = updateOf("gates", "open, bytes, due_at, state bytea, name text")
+	stepGate    = updateOf("gates", "open, bytes, state bytea, name text")
+	upsertItem  = upsertInto("gate_items", 2, "gate, number, message, reply")
+	upsertOwner = upsertInto("gate_owners", 1, "owner text, open, bytes")
+)
+
+func scanGate(r row) (*Gate, error) {
+	g := &Gate{stored: true}
+	err := r.Scan(&g.Name, &g.id, &g.Alias, &g.Owner, &g.savedOpen, &g.Bytes, &g.savedDue, &g.State)
+	g.Open, g.savedBytes = g.savedOpen != 0, g.Bytes
+	if g.savedDue != 0 {
+		g.Due = time.UnixMicro(g.savedDue)
+	}
+	return g, err
+}
+
+// cacheGate returns the transaction's own copy of the gate in r.
+func (tx *Tx) cacheGate(r row) (*Gate, error) {
+	g, err := scanGate(r)
+	if err == nil && tx.gates[g.Name] == nil {
+		tx.gates[g.Name] = g
+	}
+	return tx.gates[g.Name], err
+}
+
+func (tx *Tx) fetchGates(names []string) {
+	fetch(tx, tx.gates, names, func(string) *Gate { return nil },
+		"SELECT "+gateColumns+" FROM gates WHERE name = ?", func(r row) error {
+			_, err := tx.cacheGate(r)
+			return err
+		})
+}
+
+func (tx *Tx) selectGates(tail string, args ...any) (gates []*Gate) {
+	tx.query("SELECT "+gateColumns+" FROM gates "+tail, args, func(r row) error {
+		g, err := tx.cacheGate(r)
+		if err == nil {
+			gates = append(gates, g)
+		}
+		return err
+	})
+	return gates
+}
+
+// Gate returns nil if there is none. Changes to it need SaveGate.
+func (tx *Tx) Gate(name string) *Gate { return load(tx, tx.gates, name, tx.fetchGates) }
+
+// GateByAlias returns the newest gate with that alias, or nil.
+func (tx *Tx) GateByAlias(alias string) *Gate {
+	for _, g := range tx.selectGates("WHERE alias <> '' AND alias = ? ORDER BY id DESC LIMIT 1", alias) {
+		return g
+	}
+	return nil
+}
+
+// SaveGate stores a new gate, or the changes to one that tx returned.
+func (tx *Tx) SaveGate(g *Gate) {
+	if g.id == 0 {
+		g.id = tx.reserve(1)
+		tx.gates[g.Name] = g
+	}
+	if !g.changed {
+		g.changed = true
+		tx.changedGates = append(tx.changedGates, g)
+	}
+	tx.account(g, boolInt(g.Open), g.Bytes)
+}
+
+// DeleteGate removes a gate and its items.
+func (tx *Tx) DeleteGate(g *Gate) {
+	tx.account(g, 0, 0)
+	tx.flush()
+	tx.db.exec("DELETE FROM gates WHERE name = ?", g.Name)
+	tx.db.exec("DELETE FROM gate_items WHERE gate = ?", g.id)
+	tx.gates[g.Name] = nil
+}
+
+func (tx *Tx) account(g *Gate, open, bytes int64) {
+	if open == g.savedOpen && bytes == g.savedBytes {
+		return
+	}
+	o := tx.owner(g.Owner)
+	o.Open, o.Bytes, o.changed = o.Open+open-g.savedOpen, o.Bytes+bytes-g.savedBytes, true
+	g.savedOpen, g.savedBytes = open, bytes
+}
+
+// Usage returns the sums of an owner's saved gates.
+func (tx *Tx) Usage(name string) Usage { return tx.owner(name).Usage }
+
+func (tx *Tx) owner(name string) *owner {
+	o := tx.owners[name]
+	if o == nil {
+		o = &owner{}
+		tx.owners[name] = o
+		tx.db.query("SELECT open, bytes FROM gate_owners WHERE owner = ?", []any{name},
+			func(r row) error { return r.Scan(&o.Open, &o.Bytes) })
+		tx.sync()
+	}
+	return o
+}
+
+// Items returns a gate's items with numbers from first to last, in order.
+func (tx *Tx) Items(g *Gate, first, last int64) (items []GateItem) {
+	tx.query("SELECT number, message, reply FROM gate_items WHERE gate = ? AND number >= ? AND number <= ? ORDER BY number",
+		[]any{g.id, first, last}, func(r row) error {
+			var item GateItem
+			err := r.Scan(&item.Number, &item.Message, &item.Reply)
+			items = append(items, item)
+			return err
+		})
+	return items
+}
+
+// SaveItem adds or replaces an item of a saved gate.
+func (tx *Tx) SaveItem(g *Gate, item GateItem) { tx.items[itemKey{g.id, item.Number}] = item }
+
+func (tx *Tx) saveGates() {
+	for _, g := range tx.changedGates {
+		var due int64
+		if !g.Due.IsZero() {
+			due = g.Due.UnixMicro()
+		}
+		switch {
+		case !g.stored:
+			tx.write(insertGate, g.Name, g.id, g.Alias, g.Owner, g.savedOpen, g.savedBytes, due, blob(g.State))
+		case due != g.savedDue:
+			tx.write(updateGate, g.savedOpen, g.savedBytes, due, blob(g.State), g.Name)
+		default: // no index is touched
+			tx.write(stepGate, g.savedOpen, g.savedBytes, blob(g.State), g.Name)
+		}
+		g.stored, g.changed, g.savedDue = true, false, due
+	}
+	tx.changedGates = tx.changedGates[:0]
+	for key, item := range tx.items {
+		tx.write(upsertItem, key.gate, key.number, int64(item.Message), item.Reply)
+	}
+	clear(tx.items)
+	for name, o := range tx.owners {
+		if o.changed {
+			tx.write(upsertOwner, name, o.Open, o.Bytes)
+			o.changed = false
+		}
+	}
+}
+
+// DueGates calls f, in one step, for some of the gates whose Due has come, and
+// reports whether there may be more. f must delete the gate or save it with a
+// later Due.
+func (s *Store) DueGates(ctx context.Context, f func(*Tx, *Gate) error) (more bool, err error) {
+	if due, err := s.overdue(ctx, "SELECT due_at FROM gates WHERE due_at > 0 ORDER BY due_at LIMIT 1"); !due {
+		return false, err
+	}
+	const limit = 100
+	err = s.Update(ctx, Reads{}, func(tx *Tx) error {
+		gates := tx.selectGates("WHERE due_at > 0 AND due_at <= ? ORDER BY due_at LIMIT ?", tx.now, int64(limit))
+		more = len(gates) == limit
+		for _, g := range gates {
+			if err := f(tx, g); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return more, err
+}
+
+// Gates returns a page of gates, by name: up to limit of those after the name
+// after.
+func (s *Store) Gates(ctx context.Context, after string, limit int) (gates []*Gate, err error) {
+	err = s.read(ctx, func(r session) {
+		r.query("SELECT "+gateColumns+" FROM gates WHERE name > ? ORDER BY name LIMIT ?",
+			[]any{cleanText(after), int64(limit)}, func(r row) error {
+				g, err := scanGate(r)
+				gates = append(gates, g)
+				return err
+			})
+	})
+	return gates, err
+}

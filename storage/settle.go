@@ -1,0 +1,179 @@
+package storage
+
+import (
+	"context"
+	"time"
+)
+
+// maxRecordedTries keeps a message that fails for days from filling its
+// history. After that many, each hundredth is recorded.
+const maxRecordedTries = 20
+
+var (
+	insertEvent = insertInto("events", "message, id, at, kind text, detail text")
+	insertReply = insertInto("replies", "message, body, size")
+)
+
+func (tx *Tx) record(message int64, kind, detail string) {
+	tx.write(insertEvent, message, tx.reserve(1), tx.now, kind, cleanText(detail))
+}
+
+// Record adds an event to a message's history.
+func (tx *Tx) Record(id ID, kind, detail string) { tx.record(int64(id), kind, detail) }
+
+// leased returns d's entry if d's token still fits.
+func (tx *Tx) leased(d *Delivery) *entry {
+	if e := tx.entry(d.ID); e != nil && e.state == inFlight && e.token == d.token {
+		return e
+	}
+	return nil
+}
+
+// Extend renews d's lease, and reports whether d still holds it.
+func (tx *Tx) Extend(d *Delivery) bool {
+	e := tx.leased(d)
+	if e != nil && e.due != 0 {
+		tx.schedule(e, tx.now+Lease.Microseconds())
+	}
+	return e != nil
+}
+
+// Holds reports whether d still holds its lease.
+func (tx *Tx) Holds(d *Delivery) bool { return tx.leased(d) != nil }
+
+// Complete ends d as delivered, and stores its reply, if any.
+func (tx *Tx) Complete(d *Delivery, detail string, reply *Body) {
+	e := tx.leased(d)
+	if e == nil {
+		return
+	}
+	outcome := Outcome{State: Delivered, Reason: detail}
+	if reply != nil {
+		body := tx.putBody(*reply)
+		tx.write(insertReply, e.id, body.id, body.Size)
+		outcome.Reply = &body
+	}
+	tx.end(e, outcome)
+}
+
+// Postponement says how a try failed.
+type Postponement struct {
+	Delay  time.Duration
+	Reason string
+	// Unsent says that nothing left this process, so that no try is spent.
+	Unsent bool
+}
+
+// Postpone has d wait in its place for another try.
+func (tx *Tx) Postpone(d *Delivery, p Postponement) {
+	e := tx.leased(d)
+	if e == nil {
+		return
+	}
+	reason := cleanText(p.Reason)
+	if p.Unsent {
+		e.tries--
+		if !d.Sent {
+			e.flags &^= flagSent
+		}
+		if reason != "" && e.reason == "" {
+			tx.record(e.id, "postponed", reason)
+		}
+	} else if e.tries <= maxRecordedTries || e.tries%100 == 0 {
+		tx.record(e.id, "failed", reason)
+	}
+	if reason != "" {
+		e.reason = reason
+	}
+	e.state = waiting
+	tx.mark(e, leased)
+	if e.due != 0 {
+		tx.schedule(e, tx.now+p.Delay.Microseconds())
+	}
+}
+
+// Fail makes d a dead letter. With hold, it keeps its place, and an ordered
+// lane stops there until it is retried or discarded.
+func (tx *Tx) Fail(d *Delivery, reason string, hold bool) {
+	if e := tx.leased(d); e != nil {
+		tx.bury(e, reason, hold)
+	}
+}
+
+// Bury makes a held message a dead letter, and returns whether it was held.
+func (tx *Tx) Bury(id ID, reason string) bool {
+	e := tx.entry(id)
+	if e == nil || e.state != held {
+		return false
+	}
+	tx.bury(e, reason, false)
+	return true
+}
+
+func (tx *Tx) bury(e *entry, reason string, hold bool) {
+	if e.flags&flagTransient != 0 {
+		tx.end(e, Outcome{State: Discarded, Reason: reason})
+		return
+	}
+	if !hold {
+		tx.dequeue(e)
+	}
+	tx.count(e, -1)
+	e.state, e.due, e.expires, e.reason = dead, 0, 0, cleanText(reason)
+	e.flags &^= flagWithdrawable
+	tx.count(e, 1)
+	tx.mark(e, moved)
+	tx.record(e.id, string(DeadLetter), reason)
+	tx.ended = append(tx.ended, ending{e, Outcome{State: DeadLetter, Reason: e.reason}})
+}
+
+// end removes e and its body for good.
+func (tx *Tx) end(e *entry, outcome Outcome) {
+	tx.dequeue(e)
+	tx.count(e, -1)
+	e.gone = true
+	tx.mark(e, removed)
+	tx.deleteBody(e.id, e.size)
+	tx.record(e.id, string(outcome.State), outcome.Reason)
+	tx.ended = append(tx.ended, ending{e, outcome})
+}
+
+// Retry gives a dead letter its tries and its TTL again. One that holds its
+// lane goes on in its old place, any other at the end.
+func (s *Store) Retry(ctx context.Context, id ID) error {
+	return s.withDeadLetter(ctx, id, func(tx *Tx, e *entry) {
+		tx.query("SELECT ttl FROM messages WHERE id = ?", []any{e.id}, func(r row) error { return r.Scan(&e.expires) })
+		tx.count(e, -1)
+		e.state, e.expires, e.tries, e.flags, e.reason = waiting, e.expires+tx.now, 0, e.flags&^flagSent, ""
+		tx.count(e, 1)
+		tx.mark(e, moved)
+		if e.position == 0 {
+			tx.enqueue(e)
+		} else if tx.lane(e.lane).head == e.position {
+			tx.schedule(e, tx.now)
+		}
+		tx.record(e.id, "retried", "by an operator")
+	})
+}
+
+// Discard ends a dead letter.
+func (s *Store) Discard(ctx context.Context, id ID) error {
+	return s.withDeadLetter(ctx, id, func(tx *Tx, e *entry) {
+		tx.end(e, Outcome{State: Discarded, Reason: "by an operator"})
+	})
+}
+
+func (s *Store) withDeadLetter(ctx context.Context, id ID, f func(*Tx, *entry)) error {
+	var found bool
+	err := s.Update(ctx, Reads{Entries: []ID{id}}, func(tx *Tx) error {
+		e := tx.entry(id)
+		if found = e != nil && e.state == dead; found {
+			f(tx, e)
+		}
+		return nil
+	})
+	if err == nil && !found {
+		return ErrNotFound
+	}
+	return err
+}

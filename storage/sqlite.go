@@ -1,0 +1,207 @@
+package storage
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/gofrs/flock"
+	"github.com/pressly/goose/v3"
+	_ "modernc.org/sqlite" // the driver
+)
+
+// sqlite has one connection that writes and a pool that reads.
+type sqlite struct {
+	lock       *flock.Flock
+	writers    *sql.DB
+	readers    *sql.DB
+	conn       *sql.Conn
+	statements map[string]*sql.Stmt // of conn
+}
+
+func openSQLite(ctx context.Context, dir string) (_ database, version int64, err error) {
+	if dir, err = filepath.Abs(dir); err == nil {
+		err = os.MkdirAll(dir, 0o700)
+	}
+	if err != nil {
+		return nil, 0, fmt.Errorf("storage: make the data folder: %w", err)
+	}
+	// With the file to itself, a starting process may take over all leases.
+	db := &sqlite{lock: flock.New(filepath.Join(dir, "soapgate.lock")), statements: map[string]*sql.Stmt{}}
+	if locked, err := db.lock.TryLock(); err != nil {
+		return nil, 0, fmt.Errorf("storage: lock %s: %w", dir, err)
+	} else if !locked {
+		return nil, 0, fmt.Errorf("%w: %s; several nodes need Postgres", ErrInUse, dir)
+	}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, db.close())
+		}
+	}()
+
+	// SQLite would make the file readable by all, and its WAL like it.
+	path := filepath.Join(dir, "soapgate.db")
+	file, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR, 0o600)
+	if err == nil {
+		err = file.Close()
+	}
+	if err != nil {
+		return nil, 0, fmt.Errorf("storage: %w", err)
+	}
+	db.writers, err = sql.Open("sqlite", sqliteURL(path, "journal_mode(WAL)", "synchronous(FULL)", "fullfsync(1)",
+		"cache_size(-16384)", "wal_autocheckpoint(10000)", "journal_size_limit(67108864)", "temp_store(MEMORY)"))
+	if err != nil {
+		return nil, 0, fmt.Errorf("storage: open %s: %w", path, err)
+	}
+	if version, err = migrate(ctx, db.writers, goose.DialectSQLite3, "sqlite"); err != nil {
+		return nil, 0, fmt.Errorf("%w (%s)", err, path)
+	}
+	if db.conn, err = db.writers.Conn(ctx); err != nil {
+		return nil, 0, fmt.Errorf("storage: open %s: %w", path, err)
+	}
+	if db.readers, err = sql.Open("sqlite", sqliteURL(path, "query_only(1)")); err != nil {
+		return nil, 0, fmt.Errorf("storage: open %s: %w", path, err)
+	}
+	db.readers.SetMaxOpenConns(4)
+	db.readers.SetMaxIdleConns(4)
+	return db, version, nil
+}
+
+func sqliteURL(path string, pragmas ...string) string {
+	query := url.Values{"_pragma": append(pragmas, "busy_timeout(10000)")}
+	u := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: query.Encode()}
+	return u.String()
+}
+
+func (db *sqlite) close() error {
+	var errs []error
+	for _, statement := range db.statements {
+		errs = append(errs, statement.Close())
+	}
+	if db.conn != nil {
+		errs = append(errs, db.conn.Close())
+	}
+	for _, pool := range []*sql.DB{db.readers, db.writers} {
+		if pool != nil {
+			errs = append(errs, pool.Close())
+		}
+	}
+	return errors.Join(append(errs, db.lock.Unlock())...)
+}
+
+// A full disk may still have room for a batch's smaller steps.
+func (db *sqlite) unavailable(error) bool { return false }
+
+func (db *sqlite) warnings(context.Context) ([]string, error) { return nil, nil }
+
+func (db *sqlite) reader(ctx context.Context) session {
+	return &sqliteSession{open: func(query string, args []any) (*sql.Rows, error) {
+		return db.readers.QueryContext(ctx, query, args...)
+	}}
+}
+
+// begin drops the context: the driver spends a goroutine on each statement
+// that could be cancelled, and a local file does not hang.
+func (db *sqlite) begin(_ context.Context, h *head) (transaction, error) {
+	t := &sqliteTransaction{db: db}
+	t.open = func(query string, args []any) (*sql.Rows, error) {
+		statement, err := db.prepare(query)
+		if err != nil {
+			return nil, err
+		}
+		return statement.Query(args...)
+	}
+	t.exec("BEGIN IMMEDIATE")
+	t.query("SELECT next_id FROM head", nil, func(r row) error { return r.Scan(&h.nextID) })
+	t.clock(&h.now)
+	return t, nil
+}
+
+func (db *sqlite) prepare(query string) (*sql.Stmt, error) {
+	if statement := db.statements[query]; statement != nil {
+		return statement, nil
+	}
+	statement, err := db.conn.PrepareContext(context.Background(), query)
+	if err == nil {
+		db.statements[query] = statement
+	}
+	return statement, err
+}
+
+// sqliteSession runs each statement at once.
+type sqliteSession struct {
+	open func(query string, args []any) (*sql.Rows, error)
+	err  error
+}
+
+func (s *sqliteSession) query(query string, args []any, scan func(row) error) {
+	if s.err != nil {
+		return
+	}
+	rows, err := s.open(query, args)
+	if err != nil {
+		s.err = err
+		return
+	}
+	for err == nil && rows.Next() {
+		err = scan(rows)
+	}
+	s.err = errors.Join(err, rows.Err(), rows.Close())
+}
+
+func (s *sqliteSession) lookup(query string, keys any, scan func(row) error) {
+	switch keys := keys.(type) {
+	case []int64:
+		for _, key := range keys {
+			s.query(query, []any{key}, scan)
+		}
+	case []string:
+		for _, key := range keys {
+			s.query(query, []any{key}, scan)
+		}
+	}
+}
+
+func (s *sqliteSession) clock(now *int64) { *now = time.Now().UnixMicro() }
+
+func (s *sqliteSession) sync() error { return s.err }
+
+type sqliteTransaction struct {
+	sqliteSession
+	db *sqlite
+}
+
+func (t *sqliteTransaction) exec(query string, args ...any) {
+	if t.err != nil {
+		return
+	}
+	statement, err := t.db.prepare(query)
+	if err == nil {
+		_, err = statement.Exec(args...)
+	}
+	t.err = err
+}
+
+func (t *sqliteTransaction) apply(b *bulk, values []any) {
+	for n := len(b.types); len(values) > 0; values = values[n:] {
+		t.exec(b.sqlite, values[:n]...)
+	}
+}
+
+func (t *sqliteTransaction) announce() {}
+
+func (t *sqliteTransaction) commit() error {
+	t.exec("COMMIT")
+	return t.err
+}
+
+func (t *sqliteTransaction) rollback() {
+	// It fails where SQLite has rolled back by itself, as on a full disk.
+	_, _ = t.db.conn.ExecContext(context.Background(), "ROLLBACK")
+}

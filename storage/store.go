@@ -1,0 +1,160 @@
+// Package storage keeps messages until they are delivered, on SQLite or
+// Postgres. It knows rows and transactions, and no XML.
+//
+// # Entries
+//
+// An accepted message has an entry in a queue, which stands for one target.
+// Within a queue, entries with the same lane name leave in order; those with
+// none leave in any order.
+//
+//	held ──Release──▶ waiting ◀──Postpone── in flight ──Complete──▶ (gone)
+//	  │                │  ▲ └─────Advance─────▶ │
+//	  └──────Bury─────▶ dead ◀──────Bury────────┘
+//
+// Retry makes a dead entry wait again. Withdraw and Discard remove a waiting
+// and a dead one. Each way out leaves an event in the message's history.
+//
+// # Invariants
+//
+//   - Only an entry with a due time can be claimed, and of an ordered lane only
+//     the first has one.
+//   - A claim is a lease: it moves the due time ahead and changes the entry's
+//     token. A lapsed lease needs no rescuer, since the entry is simply due
+//     again, and the old holder's token no longer fits.
+//   - Writes are serial across all nodes: each transaction takes one row lock,
+//     and carries every step that was waiting for it.
+//   - Times come from the database's clock.
+//
+// # Crashes
+//
+// A method that returns nil has committed and synced. One that returns an
+// error has done all of its work or none, and with a lost connection it cannot
+// tell which.
+package storage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// Errors that callers tell apart.
+var (
+	ErrNotFound = errors.New("storage: not found")
+	ErrClosed   = errors.New("storage: closed")
+	ErrInUse    = errors.New("storage: in use by another process")
+)
+
+// Options says where a store lives.
+type Options struct {
+	// Postgres is a connection URL. If it is empty, SQLite is used, in Dir.
+	Postgres string
+	Dir      string
+	// History is how long a message's history is kept after its end.
+	History time.Duration
+}
+
+// Store is safe for concurrent use.
+type Store struct {
+	db       database
+	tag      string
+	version  int64
+	history  int64
+	skew     atomic.Int64 // added to the database's clock; tests move it
+	steps    chan *step
+	watchers watchers
+	onDue    atomic.Pointer[func(queue string)]
+
+	stop    context.CancelFunc
+	stopped chan struct{} // closed when the writer has ended
+	loops   sync.WaitGroup
+}
+
+// Open connects, and brings the schema up to date.
+func Open(ctx context.Context, o Options) (*Store, error) {
+	s := &Store{history: o.History.Microseconds(), steps: make(chan *step, maxSteps), stopped: make(chan struct{})}
+	var err error
+	if o.Postgres != "" {
+		s.db, s.version, err = openPostgres(ctx, o.Postgres)
+	} else {
+		s.db, s.version, err = openSQLite(ctx, o.Dir)
+	}
+	if err != nil {
+		return nil, err
+	}
+	background, stop := context.WithCancel(context.WithoutCancel(ctx))
+	s.stop = stop
+	s.loops.Go(func() { s.write(background) })
+
+	err = s.read(ctx, func(r session) {
+		r.query("SELECT tag FROM head", nil, func(row row) error { return row.Scan(&s.tag) })
+	})
+	if pg, ok := s.db.(*postgres); ok {
+		hints := make(chan struct{}, 1)
+		s.loops.Go(func() { pg.listen(background, hints) })
+		s.loops.Go(func() { s.pollWatched(background, hints) })
+	} else if err == nil {
+		err = s.Update(ctx, Reads{}, (*Tx).breakLeases)
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+// Close finishes the commit under way and disconnects.
+func (s *Store) Close() error {
+	s.stop()
+	s.loops.Wait()
+	return s.db.close()
+}
+
+// SchemaVersion is the number of the last migration applied.
+func (s *Store) SchemaVersion() int64 { return s.version }
+
+// Ping reports whether the database answers.
+func (s *Store) Ping(ctx context.Context) error {
+	return s.read(ctx, func(r session) {
+		r.query("SELECT next_id FROM head", nil, func(row) error { return nil })
+	})
+}
+
+// Warnings names the database's settings under which a commit may not survive
+// a power cut.
+func (s *Store) Warnings(ctx context.Context) ([]string, error) { return s.db.warnings(ctx) }
+
+// OnDue has f called after each commit of this process that leaves something
+// to claim in a queue. f must not block.
+func (s *Store) OnDue(f func(queue string)) { s.onDue.Store(&f) }
+
+// read runs the queries that f makes, outside the write lock.
+func (s *Store) read(ctx context.Context, f func(session)) error {
+	r := s.db.reader(ctx)
+	f(r)
+	if err := r.sync(); err != nil {
+		return fmt.Errorf("storage: read: %w", err)
+	}
+	return nil
+}
+
+// ID identifies a message within its store. Ids grow, and follow the clock so
+// that a store restored from a backup does not use one again.
+type ID int64
+
+// FormatID returns the form of id that is shown outside. No other store has it.
+func (s *Store) FormatID(id ID) string { return s.tag + "-" + strconv.FormatInt(int64(id), 16) }
+
+// ParseID undoes FormatID. Anything else is ErrNotFound.
+func (s *Store) ParseID(text string) (ID, error) {
+	digits, ok := strings.CutPrefix(text, s.tag+"-")
+	n, err := strconv.ParseInt(digits, 16, 64)
+	if !ok || err != nil || n <= 0 {
+		return 0, ErrNotFound
+	}
+	return ID(n), nil
+}

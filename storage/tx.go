@@ -1,0 +1,150 @@
+package storage
+
+import (
+	"slices"
+	"time"
+)
+
+// Tx is a write transaction, valid only inside the function that was given it.
+//
+// Rows are read once, changed in memory and written back together. Its methods
+// return no database errors: after one they find nothing, and the step fails.
+type Tx struct {
+	head
+	store *Store
+	db    transaction
+	err   error
+
+	entries map[int64]*entry // nil: there is none
+	lanes   map[string]*lane
+	queues  map[string]*queue
+	known   map[int64][]*duplicateKey // by the hash of a message id
+	gates   map[string]*Gate
+	items   map[itemKey]GateItem // to be written
+	owners  map[string]*owner
+
+	changedEntries []*entry
+	changedGates   []*Gate
+	vacated        []*lane
+	pending        []pendingRows
+
+	watches []*Watch
+	ended   []ending
+}
+
+type pendingRows struct {
+	bulk   *bulk
+	values []any
+}
+
+func newTx(s *Store) *Tx {
+	return &Tx{
+		store: s, entries: map[int64]*entry{}, lanes: map[string]*lane{}, queues: map[string]*queue{},
+		known: map[int64][]*duplicateKey{}, gates: map[string]*Gate{}, items: map[itemKey]GateItem{},
+		owners: map[string]*owner{},
+	}
+}
+
+// Now is the database's time at the start of the transaction.
+func (tx *Tx) Now() time.Time { return time.UnixMicro(tx.now) }
+
+// reserve returns the first of n new ids.
+func (tx *Tx) reserve(n int64) int64 {
+	tx.nextID += n
+	return tx.nextID - n
+}
+
+// write adds a row to the next flush.
+func (tx *Tx) write(b *bulk, values ...any) {
+	for i := range tx.pending {
+		if p := &tx.pending[i]; p.bulk == b {
+			p.values = append(p.values, values...)
+			return
+		}
+	}
+	tx.pending = append(tx.pending, pendingRows{b, slices.Clone(values)})
+}
+
+// flush hands the changes to entries and the pending rows to the database, so
+// that the next query sees them.
+func (tx *Tx) flush() {
+	tx.saveEntries()
+	tx.saveGates()
+	// A row may be made and deleted in one transaction, but not the reverse.
+	for _, deletes := range []bool{false, true} {
+		for _, p := range tx.pending {
+			if p.bulk.deletes == deletes {
+				tx.db.apply(p.bulk, p.values)
+			}
+		}
+	}
+	tx.pending = tx.pending[:0]
+}
+
+// sync runs the statements made so far and reports whether all is well.
+func (tx *Tx) sync() bool {
+	tx.err = tx.db.sync()
+	return tx.err == nil
+}
+
+// query runs one query that sees every change made so far.
+func (tx *Tx) query(sql string, args []any, scan func(row) error) {
+	tx.flush()
+	tx.db.query(sql, args, scan)
+	tx.sync()
+}
+
+// prefetch loads what the steps say that they will use.
+func (tx *Tx) prefetch(batch []*step) error {
+	var entries, hashes []int64
+	var queues, lanes, gates []string
+	for _, st := range batch {
+		for _, id := range st.reads.Entries {
+			entries = append(entries, int64(id))
+		}
+		gates = append(gates, st.reads.Gates...)
+		for _, m := range st.reads.Messages {
+			queues = append(queues, m.Queue)
+			if m.Lane != "" {
+				lanes = append(lanes, laneName(m.Queue, m.Lane))
+			}
+			if m.Digest != nil {
+				hashes = append(hashes, idHash(m.MessageID))
+			}
+		}
+		if st.claim != nil {
+			queues = append(queues, st.claim.Queue)
+		}
+	}
+	tx.fetchEntries(entries)
+	tx.fetchQueues(queues)
+	tx.fetchLanes(lanes)
+	tx.fetchDuplicateKeys(hashes)
+	tx.fetchGates(gates)
+	tx.sync()
+	return tx.err
+}
+
+// fetch looks up the keys that cache lacks. Each gets blank's value until scan
+// finds its row, at the next sync.
+func fetch[K int64 | string, V any](tx *Tx, cache map[K]V, keys []K, blank func(K) V, sql string, scan func(row) error) {
+	var missing []K
+	for _, key := range keys {
+		if _, ok := cache[key]; !ok {
+			cache[key] = blank(key)
+			missing = append(missing, key)
+		}
+	}
+	if len(missing) > 0 {
+		tx.db.lookup(sql, missing, scan)
+	}
+}
+
+// load returns cache[key], fetching it first if need be.
+func load[K int64 | string, V any](tx *Tx, cache map[K]V, key K, fetch func([]K)) V {
+	if _, ok := cache[key]; !ok {
+		fetch([]K{key})
+		tx.sync()
+	}
+	return cache[key]
+}

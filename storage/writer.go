@@ -1,0 +1,194 @@
+package storage
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"runtime/debug"
+	"time"
+)
+
+const (
+	// A commit takes no further step beyond these, so that none waits long.
+	maxSteps      = 512
+	maxBatchBytes = 4 << 20
+	// commitTimeout gives up on a database that does not answer.
+	commitTimeout = 30 * time.Second
+)
+
+// step is one caller's atomic work.
+type step struct {
+	reads Reads
+	run   func(*Tx) error
+	claim *claim
+	done  chan error
+}
+
+// stepError is a failure of a step's own code, as opposed to the database's.
+type stepError struct{ error }
+
+func (e stepError) Unwrap() error { return e.error }
+
+// Reads names what a step is going to use, so that a whole commit's rows are
+// fetched together. It is a hint: whatever is missing is fetched on use.
+type Reads struct {
+	Messages []*Message // to be accepted
+	Entries  []ID
+	Gates    []string
+}
+
+// Update runs f as one atomic step, in a commit that it shares with others,
+// and returns when that is on disk. If f or a batch mate fails, f may run
+// again, so it must have no effect outside tx but to set its results. It must
+// be quick, since all writers wait for it.
+//
+// ctx can only keep the step from starting.
+func (s *Store) Update(ctx context.Context, reads Reads, f func(tx *Tx) error) error {
+	return s.submit(ctx, &step{reads: reads, run: f})
+}
+
+func (s *Store) submit(ctx context.Context, st *step) error {
+	st.done = make(chan error, 1)
+	select {
+	case s.steps <- st:
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-s.stopped:
+		return ErrClosed
+	}
+	select {
+	case err := <-st.done:
+		return err
+	case <-s.stopped:
+		if len(st.done) > 0 {
+			return <-st.done
+		}
+		return ErrClosed
+	}
+}
+
+// write is the only writer. Steps that arrive during one commit share the next.
+func (s *Store) write(ctx context.Context) {
+	defer close(s.stopped)
+	for ctx.Err() == nil {
+		select {
+		case <-ctx.Done():
+		case first := <-s.steps:
+			s.commitAll(s.gather(first))
+		}
+	}
+}
+
+func (s *Store) gather(first *step) []*step {
+	batch := []*step{first}
+	for size := 0; len(batch) < maxSteps; {
+		for _, m := range batch[len(batch)-1].reads.Messages {
+			size += m.Body.size()
+		}
+		if len(s.steps) == 0 {
+			runtime.Gosched() // callers that the last commit woke may be about to submit
+		}
+		if size >= maxBatchBytes || len(s.steps) == 0 {
+			break
+		}
+		batch = append(batch, <-s.steps)
+	}
+	return batch
+}
+
+func (s *Store) commitAll(batch []*step) {
+	err := s.commit(batch)
+	if lockTimedOut(err) { // nothing was done, and a stalled holder has been evicted
+		err = s.commit(batch)
+	}
+	if err != nil && len(batch) > 1 && !s.db.unavailable(err) {
+		// Halve until the bad step is alone.
+		s.commitAll(batch[:len(batch)/2])
+		s.commitAll(batch[len(batch)/2:])
+		return
+	}
+	if err != nil {
+		err = fmt.Errorf("storage: commit: %w", err)
+	}
+	for _, st := range batch {
+		st.done <- err
+	}
+}
+
+func (s *Store) commit(batch []*step) error {
+	ctx, cancel := context.WithTimeout(context.Background(), commitTimeout)
+	defer cancel()
+	tx := newTx(s)
+	var err error
+	if tx.db, err = s.db.begin(ctx, &tx.head); err != nil {
+		return err
+	}
+	if err = tx.run(batch); err == nil {
+		err = tx.db.commit()
+	}
+	if err != nil {
+		tx.db.rollback()
+		return err
+	}
+	tx.committed()
+	return nil
+}
+
+func (tx *Tx) run(batch []*step) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil { // one step's bug must not end the process
+			err = stepError{fmt.Errorf("panic: %v\n%s", cause, debug.Stack())}
+		}
+	}()
+	if err := tx.prefetch(batch); err != nil {
+		return err
+	}
+	tx.now += tx.store.skew.Load()
+	tx.nextID = max(tx.nextID, tx.now)
+	firstID := tx.nextID
+
+	var claims []*claim
+	for _, st := range batch {
+		err := st.run(tx)
+		if tx.err != nil {
+			return tx.err
+		}
+		if err != nil {
+			return stepError{err}
+		}
+		if st.claim != nil {
+			claims = append(claims, st.claim)
+		}
+	}
+	tx.promote()
+	tx.claim(claims)
+	tx.flush()
+	tx.saveQueues()
+	if tx.nextID > firstID {
+		tx.db.exec("UPDATE head SET next_id = ?", tx.nextID)
+	}
+	if tx.endedUnwatched() {
+		tx.db.announce()
+	}
+	return tx.err
+}
+
+// committed tells this process's waiters and dispatchers.
+func (tx *Tx) committed() {
+	tx.store.watchers.update(tx.watches, tx.ended)
+	if onDue := tx.store.onDue.Load(); onDue != nil {
+		for _, q := range tx.queues {
+			if q.changed && q.due > 0 && q.due <= tx.now {
+				(*onDue)(q.name)
+			}
+		}
+	}
+}
+
+// signal wakes the reader of a one-slot channel.
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

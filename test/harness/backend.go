@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 )
@@ -25,6 +26,16 @@ type Request struct {
 // Gone is closed when the caller hangs up or the Backend goes down. A Handler
 // that holds a request waits for it.
 func (r Request) Gone() <-chan struct{} { return r.gone.Done() }
+
+// Forward sends the request on to url, with its Host and other headers.
+func (r Request) Forward(ctx context.Context, url string) (Response, error) {
+	request, err := http.NewRequestWithContext(ctx, r.Method, url, strings.NewReader(r.Body))
+	if err != nil {
+		return Response{}, err
+	}
+	request.Host, request.Header = r.Host, endToEnd(r.Header)
+	return do(request)
+}
 
 // A Reply is a Handler's answer. The zero value is an empty 202.
 type Reply struct {

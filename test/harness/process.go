@@ -2,6 +2,7 @@ package harness
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -26,7 +27,7 @@ type Process struct {
 func StartProcess(t testing.TB, cmd *exec.Cmd) *Process {
 	t.Helper()
 	p := &Process{t: t, name: filepath.Base(cmd.Path), cmd: cmd, done: make(chan struct{})}
-	p.stdout.copyTo = &p.output
+	p.stdout.copyTo, p.stdout.written = &p.output, make(chan struct{}, 1)
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &p.stdout, &p.output, time.Second
 	dieWithParent(cmd)
 	if err := cmd.Start(); err != nil {
@@ -86,6 +87,27 @@ func (p *Process) WaitOutput(text string) {
 	}
 }
 
+// NextLine waits for the next line of standard output. Unlike the other waits,
+// it may be called from any one goroutine.
+func (p *Process) NextLine(limit time.Duration) (string, error) {
+	timeout := time.After(limit)
+	for {
+		exited := p.Exited()
+		if line, ok := p.stdout.nextLine(); ok {
+			return line, nil
+		}
+		if exited {
+			return "", fmt.Errorf("%s ended: %v", p.name, p.cmd.ProcessState)
+		}
+		select {
+		case <-p.stdout.written:
+		case <-p.done:
+		case <-timeout:
+			return "", fmt.Errorf("%s printed no line for %v", p.name, limit)
+		}
+	}
+}
+
 // Wait waits for the process to end by itself, and returns its exit code.
 func (p *Process) Wait(limit time.Duration) int {
 	p.t.Helper()
@@ -129,9 +151,11 @@ func abridge(s string) string {
 
 // buffer may be read while a process writes to it.
 type buffer struct {
-	mu     sync.Mutex
-	data   bytes.Buffer
-	copyTo *buffer
+	mu      sync.Mutex
+	data    bytes.Buffer
+	copyTo  *buffer
+	read    int // how far nextLine has come
+	written chan struct{}
 }
 
 func (b *buffer) Write(p []byte) (int, error) {
@@ -140,7 +164,22 @@ func (b *buffer) Write(p []byte) (int, error) {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	select {
+	case b.written <- struct{}{}:
+	default:
+	}
 	return b.data.Write(p)
+}
+
+func (b *buffer) nextLine() (string, bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	line, _, whole := bytes.Cut(b.data.Bytes()[b.read:], []byte("\n"))
+	if !whole {
+		return "", false
+	}
+	b.read += len(line) + 1
+	return string(line), true
 }
 
 func (b *buffer) String() string {

@@ -84,7 +84,7 @@ func (d *decoder) syntaxError(err error) {
 	if e, ok := errors.AsType[yaml.Error](err); ok {
 		line, message = lineOf(e.GetToken(), 1), quotedText.ReplaceAllString(restore(e.GetMessage()), "")
 	}
-	remedy := `check the indentation here and on the line above, put a space after each key's colon, and quote a value that holds ": " or begins with a symbol`
+	remedy := `check the indentation of this line and its neighbours, put a space after each key's colon, and quote a value that holds ": " or begins with a symbol`
 	switch {
 	case strings.Contains(message, "escape"):
 		remedy = "put a value that holds a backslash in single quotes"

@@ -92,16 +92,14 @@ func (v value) fail(problem, remedy string) bool {
 }
 
 // reject is fail that quotes the value. It quotes the file and never the
-// environment, and nothing that looks like a URL with credentials.
+// environment, and neither the credentials nor the query of a URL.
 func (v value) reject(problem, remedy string) bool {
 	shown := v.node.text
-	if strings.Contains(shown, "://") {
-		if head, _, query := strings.Cut(shown, "?"); query {
-			shown = head + "?…"
-		}
+	if at := strings.LastIndexByte(shown, '@'); at > 0 && strings.Contains(shown[:at], ":") {
+		shown = "…" + shown[at:]
 	}
-	if at := strings.LastIndexByte(v.node.text, '@'); at > 0 && strings.Contains(v.node.text[:at], ":") && !strings.HasSuffix(v.path, "xpath") {
-		shown = "…" + shown[min(at, len(shown)):]
+	if head, _, query := strings.Cut(shown, "?"); query {
+		shown = head + "?…"
 	}
 	return v.fail(strconv.Quote(shown)+" "+problem, remedy)
 }
@@ -154,10 +152,10 @@ func (v value) mapping(keys []key) bool {
 	case brokenNode:
 		return false
 	case listNode:
-		return v.fail("takes keys, not a list", "remove the dashes or brackets; its keys are "+oneOf(names(keys)))
+		return v.fail("takes keys, not a list", "remove the dashes or brackets; its keys are "+strings.Join(names(keys), ", "))
 	case scalarNode:
 		return v.fail("takes keys, not a single value",
-			"write each as `key: value`, with a space after the colon; its keys are "+oneOf(names(keys)))
+			"write each as `key: value`, with a space after the colon; its keys are "+strings.Join(names(keys), ", "))
 	}
 	for _, e := range v.node.entries {
 		child := v.at(e.key)
@@ -178,7 +176,7 @@ func (v value) unknown(e entry, keys []key) {
 	if v.path != "" {
 		problem += " in " + v.path
 	}
-	remedy := "remove it; the keys here are " + oneOf(names(keys))
+	remedy := "remove it; the keys here are " + strings.Join(names(keys), ", ")
 	homes := homesOf(e.key, "", new(Config).keys())
 	switch guess := closest(e.key, names(keys)); {
 	case shownKey(e.key) != e.key:

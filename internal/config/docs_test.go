@@ -1,0 +1,94 @@
+package config
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+const page = "../../docs/configuration.md"
+
+// leaves returns the full names of the supported keys, and the names of the others.
+func leaves(prefix string, keys []key) (supported, reserved []string) {
+	for _, k := range keys {
+		switch {
+		case k.decode == nil:
+			reserved = append(reserved, k.name)
+		case k.children == nil:
+			supported = append(supported, prefix+k.name)
+		default:
+			s, r := leaves(strings.Replace(prefix+k.name+".", "routes.", "routes[].", 1), k.children)
+			supported, reserved = append(supported, s...), append(reserved, r...)
+		}
+	}
+	return supported, reserved
+}
+
+// keyRows returns the key and default cells of every table of keys.
+func keyRows(t *testing.T) (rows [][2]string) {
+	for _, table := range strings.Split(readText(t, page), "| Key | Default | Meaning |\n|---|---|---|\n")[1:] {
+		table, _, _ = strings.Cut(table, "\n\n")
+		for line := range strings.Lines(table) {
+			cells := strings.Split(line, "|")
+			rows = append(rows, [2]string{strings.Trim(cells[1], " `"), strings.TrimSpace(cells[2])})
+		}
+	}
+	return rows
+}
+
+func TestPageListsEveryKey(t *testing.T) {
+	supported, reserved := leaves("", new(Config).keys())
+	var documented, documentedReserved []string
+	for _, row := range keyRows(t) {
+		documented = append(documented, row[0])
+	}
+	_, last, _ := strings.Cut(readText(t, page), "## Reserved keys")
+	for _, m := range regexp.MustCompile("`(\\w+)`").FindAllStringSubmatch(last, -1) {
+		documentedReserved = append(documentedReserved, m[1])
+	}
+	for _, pair := range [][2][]string{{supported, documented}, {reserved, documentedReserved}} {
+		if diff := cmp.Diff(slices.Sorted(slices.Values(pair[0])), slices.Sorted(slices.Values(pair[1]))); diff != "" {
+			t.Errorf("-code +page:\n%s", diff)
+		}
+	}
+}
+
+func TestPageStatesTheDefaults(t *testing.T) {
+	literal := regexp.MustCompile("^`([^`]+)`$")
+	for _, row := range keyRows(t) {
+		m := literal.FindStringSubmatch(row[1])
+		if m == nil || strings.Contains(row[0], "message_id") {
+			continue
+		}
+		path, inRoute := strings.CutPrefix(row[0], "routes[].")
+		text := strings.ReplaceAll(path, ".", ": {") + ": " + m[1] + strings.Repeat("}", strings.Count(path, "."))
+
+		d := &decoder{dir: absolute(".")}
+		var got, want any = Default(), Default()
+		keys := got.(*Config).keys()
+		if inRoute {
+			r, expected := newRoute(), newRoute()
+			expected.ReliableMessaging.Configured = strings.HasPrefix(path, "reliable_messaging.")
+			got, want, keys = r, expected, r.keys()
+		}
+		value{decoder: d, node: d.parse([]byte(text))}.mapping(keys)
+		d.errors = slices.DeleteFunc(d.errors, func(e *Error) bool { return e.Problem == "target.url is missing" })
+		if diff := cmp.Diff(want, got, comparisons); diff != "" || len(d.errors) > 0 {
+			t.Errorf("%s: %v\n%s", row[0], d.errors, diff)
+		}
+	}
+}
+
+func TestPageExample(t *testing.T) {
+	text := readText(t, page)
+	_, example, _ := strings.Cut(text, "```yaml\n")
+	example, _, _ = strings.Cut(example, "```")
+	mustParse(t, example)
+	_, err := Parse([]byte(strings.Replace(example, "assurance", "asurance", 1)), "soapgate.yaml")
+	if err == nil || !strings.Contains(text, err.Error()) {
+		t.Errorf("the page does not show the error %v", err)
+	}
+}

@@ -1,0 +1,2 @@
+admin:
+  token: hunter2: x

@@ -1,0 +1,3 @@
+admin:
+  token: "hunter2
+listen: 127.0.0.1:1

@@ -45,6 +45,7 @@ type Delivery struct {
 	Body StoredBody
 
 	token int64
+	lane  string // with its queue
 }
 
 // claim is a Claim under way.
@@ -186,7 +187,8 @@ func (tx *Tx) lease(e candidate) *Delivery {
 	}
 	d := &Delivery{
 		ID: ID(e.id), Lane: strings.TrimPrefix(e.lane, e.queue+"\n"), Try: int(e.tries + 1),
-		Sent: e.flags&flagSent != 0, TTL: micros(e.expires - tx.now), Body: e.body, token: e.token + 1,
+		Sent: e.flags&flagSent != 0, TTL: micros(e.expires - tx.now), Body: e.body,
+		token: e.token + 1, lane: e.lane,
 	}
 	e.state, e.token, e.tries, e.flags = inFlight, d.token, e.tries+1, e.flags|flagSent
 	tx.mark(e.entry, leased)

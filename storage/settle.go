@@ -165,7 +165,7 @@ func (s *Store) Discard(ctx context.Context, id ID) error {
 
 func (s *Store) withDeadLetter(ctx context.Context, id ID, f func(*Tx, *entry)) error {
 	var found bool
-	err := s.Update(ctx, Reads{Entries: []ID{id}}, func(tx *Tx) error {
+	err := s.Update(ctx, Reads{}, func(tx *Tx) error {
 		e := tx.entry(id)
 		if found = e != nil && e.state == dead; found {
 			f(tx, e)

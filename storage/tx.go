@@ -99,8 +99,11 @@ func (tx *Tx) prefetch(batch []*step) error {
 	var entries, hashes []int64
 	var queues, lanes, gates []string
 	for _, st := range batch {
-		for _, id := range st.reads.Entries {
-			entries = append(entries, int64(id))
+		for _, d := range st.reads.Deliveries {
+			entries = append(entries, int64(d.ID))
+			if d.lane != "" {
+				lanes = append(lanes, d.lane)
+			}
 		}
 		gates = append(gates, st.reads.Gates...)
 		for _, m := range st.reads.Messages {

@@ -32,9 +32,9 @@ func (e stepError) Unwrap() error { return e.error }
 // Reads names what a step is going to use, so that a whole commit's rows are
 // fetched together. It is a hint: whatever is missing is fetched on use.
 type Reads struct {
-	Messages []*Message // to be accepted
-	Entries  []ID
-	Gates    []string
+	Messages   []*Message // to be accepted
+	Deliveries []*Delivery
+	Gates      []string
 }
 
 // Update runs f as one atomic step, in a commit that it shares with others,

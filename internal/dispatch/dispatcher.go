@@ -1,0 +1,151 @@
+package dispatch
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/time/rate"
+
+	"github.com/soapgate/soapgate/internal/spool"
+	"github.com/soapgate/soapgate/storage"
+)
+
+// pollInterval is how soon work is noticed that no commit of this process
+// announced: another node's, or what expires.
+const pollInterval = 500 * time.Millisecond
+
+// Options are a dispatcher's parts.
+type Options struct {
+	Store *storage.Store
+	// Targets returns a queue's target, or nil if nothing is to be sent from it.
+	Targets func(queue string) Target
+	// Chores are further passes to repeat beside expiry and retention. Each
+	// reports whether there is more to do.
+	Chores []func(context.Context) (more bool, err error)
+	Memory *spool.Budget
+	Log    *zap.Logger
+	// Observe, if set, is told of each try.
+	Observe func(queue string, v Verdict)
+}
+
+// Dispatcher runs one goroutine for each queue that has work, so that a slow
+// target delays no other.
+type Dispatcher struct {
+	Options
+	claiming, sending         context.Context // end in this order
+	stopClaiming, stopSending context.CancelFunc
+	loops                     sync.WaitGroup
+	storeErrors               rate.Sometimes
+
+	mu      sync.Mutex
+	runners map[string]*runner
+}
+
+// Start begins delivering.
+func Start(o Options) *Dispatcher {
+	d := &Dispatcher{Options: o, runners: map[string]*runner{}, storeErrors: rate.Sometimes{Interval: 10 * time.Second}}
+	d.sending, d.stopSending = context.WithCancel(context.Background())
+	d.claiming, d.stopClaiming = context.WithCancel(d.sending)
+	d.Store.OnDue(d.wake)
+	for _, pass := range append([]func(context.Context) (bool, error){d.poll, d.expire, d.Store.Prune}, o.Chores...) {
+		d.loops.Go(func() { d.repeat(pass) })
+	}
+	return d
+}
+
+// Stop takes no more work, lets the tries under way finish until ctx ends, and
+// stores their results.
+func (d *Dispatcher) Stop(ctx context.Context) {
+	d.mu.Lock()
+	d.stopClaiming()
+	d.mu.Unlock()
+	defer context.AfterFunc(ctx, d.stopSending)()
+	d.loops.Wait()
+	d.stopSending()
+}
+
+func (d *Dispatcher) repeat(pass func(context.Context) (more bool, err error)) {
+	ticker := time.NewTicker(pollInterval)
+	defer ticker.Stop()
+	for d.claiming.Err() == nil {
+		more, err := pass(d.claiming)
+		if err != nil && d.claiming.Err() == nil {
+			d.storeFailed(err)
+		}
+		if !more || err != nil {
+			select {
+			case <-ticker.C:
+			case <-d.claiming.Done():
+			}
+		}
+	}
+}
+
+func (d *Dispatcher) storeFailed(err error) {
+	d.storeErrors.Do(func() { d.Log.Error("delivery waits for the store", zap.Error(err)) })
+}
+
+func (d *Dispatcher) poll(ctx context.Context) (bool, error) {
+	queues, err := d.Store.Queues(ctx)
+	for _, q := range queues {
+		if q.Due {
+			d.wake(q.Name)
+		}
+	}
+	return false, err
+}
+
+func (d *Dispatcher) expire(ctx context.Context) (bool, error) {
+	expired := map[storage.ID]string{}
+	more, err := d.Store.Expire(ctx, func(tx *storage.Tx, e storage.Expired) error {
+		expired[e.ID] = e.Queue
+		if target := d.Targets(e.Queue); target != nil {
+			return target.Abandon(tx, e.ID, e.Meta)
+		}
+		return nil
+	})
+	if err != nil {
+		return false, err
+	}
+	counts := map[string]int{}
+	for _, queue := range expired {
+		counts[queue]++
+	}
+	for queue, n := range counts {
+		d.Log.Warn("messages expired", zap.String("queue", queue), zap.Int("count", n))
+	}
+	return more, nil
+}
+
+// wake has a queue looked at, starting its runner if need be.
+func (d *Dispatcher) wake(queue string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	r := d.runners[queue]
+	if r == nil {
+		target := d.Targets(queue)
+		if target == nil || d.claiming.Err() != nil {
+			return
+		}
+		r = newRunner(d, queue, target)
+		d.runners[queue] = r
+		d.loops.Go(r.run)
+	}
+	select {
+	case r.woken <- struct{}{}:
+	default:
+	}
+}
+
+// retire removes an idle runner, unless it has just been woken.
+func (d *Dispatcher) retire(r *runner) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if len(r.woken) > 0 {
+		return false
+	}
+	delete(d.runners, r.queue)
+	return true
+}

@@ -1,0 +1,190 @@
+package dispatch
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/soapgate/soapgate/storage"
+)
+
+const (
+	renewInterval = storage.Lease / 3
+	// idleTime ends the runner of a queue that has gone quiet.
+	idleTime = time.Minute
+	// storePause is the wait after a commit has failed.
+	storePause = 250 * time.Millisecond
+)
+
+// runner serves one queue. Each of its commits stores the results that have
+// come in, renews the leases that are old, and claims as much as there is
+// room for.
+type runner struct {
+	*Dispatcher
+	queue  string
+	target Target
+	policy Policy
+	log    *zap.Logger
+
+	woken    chan struct{}
+	returned chan *flight
+	flying   []*flight
+	landed   []*flight // whose results are not stored yet
+	due      time.Time // when there may be something to claim; zero if never
+	outage   outage
+}
+
+func newRunner(d *Dispatcher, queue string, target Target) *runner {
+	policy := target.Policy()
+	return &runner{
+		Dispatcher: d, queue: queue, target: target, policy: policy, log: d.Log.With(zap.String("queue", queue)),
+		woken: make(chan struct{}, 1), returned: make(chan *flight, policy.Concurrency),
+	}
+}
+
+func (r *runner) run() {
+	timer := time.NewTimer(idleTime)
+	defer timer.Stop()
+	for stopping := r.claiming.Done(); ; {
+		for len(r.returned) > 0 {
+			r.land(<-r.returned)
+		}
+		if r.claiming.Err() != nil && len(r.flying)+len(r.landed) == 0 {
+			return
+		}
+		wait, idle := r.nextCommit()
+		if wait <= 0 {
+			if err := r.advance(); err != nil && !r.pause(err) {
+				return
+			}
+			continue
+		}
+		timer.Reset(wait)
+		select {
+		case f := <-r.returned:
+			r.land(f)
+		case <-r.woken:
+			r.due = time.Now()
+		case <-stopping:
+			stopping = nil
+		case <-timer.C:
+			if idle && r.retire(r) {
+				return
+			}
+		}
+	}
+}
+
+// pause waits after a failed commit. It returns false if the stop cannot wait;
+// what was sent is then sent again once its lease lapses.
+func (r *runner) pause(err error) bool {
+	r.storeFailed(err)
+	select {
+	case <-time.After(storePause):
+		return true
+	case <-r.sending.Done():
+		for range r.flying {
+			<-r.returned
+		}
+		return false
+	}
+}
+
+// room is how many batches may be claimed, and from when.
+func (r *runner) room() (n int, from time.Time) {
+	n = r.policy.Concurrency - len(r.flying)
+	switch {
+	case r.claiming.Err() != nil || r.outage.probe != nil:
+		return 0, from
+	case r.outage.failures > 0:
+		return min(n, 1), r.outage.probeAt
+	}
+	return n, from
+}
+
+// nextCommit is how long until there is a reason to commit.
+func (r *runner) nextCommit() (wait time.Duration, idle bool) {
+	if len(r.landed) > 0 {
+		return 0, false
+	}
+	wait = idleTime
+	if n, from := r.room(); n > 0 && !r.due.IsZero() {
+		wait = min(wait, max(time.Until(r.due), time.Until(from)))
+	}
+	for _, f := range r.flying {
+		wait = min(wait, renewInterval-f.leaseAge())
+	}
+	return wait, len(r.flying) == 0 && r.due.IsZero()
+}
+
+func (r *runner) land(f *flight) {
+	r.flying = slices.DeleteFunc(r.flying, func(other *flight) bool { return other == f })
+	r.landed = append(r.landed, f)
+	r.outage.observe(f, r.policy, r.log)
+	for _, result := range f.results {
+		if r.Observe != nil && result.Verdict != Untried {
+			r.Observe(r.queue, result.Verdict)
+		}
+	}
+}
+
+func (r *runner) advance() error {
+	claim := storage.Claim{Queue: r.queue, Batch: r.policy.Batch}
+	if n, from := r.room(); !time.Now().Before(from) {
+		claim.Max = n
+	}
+	var renewing []*flight
+	for _, f := range r.flying {
+		if f.leaseAge() >= renewInterval {
+			renewing = append(renewing, f)
+		}
+	}
+	var reads storage.Reads
+	for _, f := range slices.Concat(r.landed, renewing) {
+		reads.Deliveries = append(reads.Deliveries, f.batch...)
+	}
+	select {
+	case <-r.woken: // this claim will see whatever it was woken for
+		r.due = time.Now()
+	default:
+	}
+
+	start := time.Now()
+	claimed, err := r.Store.Advance(context.Background(), claim, reads, func(tx *storage.Tx) error {
+		for _, f := range renewing {
+			f.lost = false
+			for _, d := range f.batch {
+				f.lost = !tx.Extend(d) || f.lost
+			}
+		}
+		for _, f := range r.landed {
+			if err := r.settle(tx, f); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+
+	for _, f := range renewing {
+		if f.lost {
+			f.cancel()
+		}
+		f.leased.Store(&start)
+	}
+	for _, f := range r.landed {
+		r.report(f)
+	}
+	r.landed, r.due = nil, time.Time{}
+	if claimed.Pending {
+		r.due = time.Now().Add(claimed.Next)
+	}
+	for _, batch := range claimed.Batches {
+		r.launch(batch, start)
+	}
+	return nil
+}

@@ -1,0 +1,95 @@
+// Package dispatch takes messages from the store's queues to their targets.
+// Leases, retries, outage probing, expiry and retention are here, once, for
+// every kind of target.
+package dispatch
+
+import (
+	"context"
+	"math/rand/v2"
+	"time"
+
+	"github.com/soapgate/soapgate/storage"
+)
+
+// Target is where a queue's messages go.
+type Target interface {
+	Policy() Policy
+	// Deliver tries a batch, in order, and returns a result for each job.
+	// It limits its own time.
+	Deliver(ctx context.Context, batch []*Job) []Result
+	// Abandon is called in the step in which the dispatcher gives up on a
+	// message, so that its sender can be told.
+	Abandon(tx *storage.Tx, id storage.ID, meta []byte) error
+}
+
+// Policy says how a target is to be tried.
+type Policy struct {
+	// Concurrency is how many batches one node has under way at most.
+	Concurrency int
+	// Batch is how many messages of an ordered lane Deliver takes; 0 is 1.
+	Batch int
+	// MaxRetries is the number of tries after the first, or -1 for no limit.
+	MaxRetries            int
+	Interval, MaxInterval time.Duration
+	// Once has a message never tried again once it may have arrived.
+	Once bool
+	// Hold has a message whose tries run out stop its lane.
+	Hold bool
+}
+
+// backoff is the pause after the nth failure. Jitter only adds, so that
+// Interval is a floor.
+func (p Policy) backoff(n int) time.Duration {
+	d := p.Interval
+	for ; n > 1 && d < p.MaxInterval; n-- {
+		d *= 2
+	}
+	d = min(d, p.MaxInterval)
+	return d + rand.N(d/5+1)
+}
+
+// Job is one message to deliver.
+type Job struct {
+	*storage.Delivery
+	// Key is the same for every try, and unique to the message.
+	Key  string
+	Data []byte
+}
+
+// Verdict classifies a try.
+type Verdict int
+
+// The verdicts.
+const (
+	// Untried: nothing was sent, through no fault of the target.
+	Untried Verdict = iota
+	// Delivered: the target has it.
+	Delivered
+	// Rejected: trying again cannot help. It becomes a dead letter.
+	Rejected
+	// Failed: this message is to be tried again.
+	Failed
+	// Unavailable: the target says that it is out of service.
+	Unavailable
+	// Unreachable: there was no connection, so no try is spent.
+	Unreachable
+)
+
+// Result is what came of a job.
+type Result struct {
+	Verdict Verdict
+	// Reason goes into the message's history and the log.
+	Reason     string
+	RetryAfter time.Duration
+	// Reply is stored with a delivered request.
+	Reply *storage.Body
+	// Then, if set, runs in the step that stores the result, unless the lease
+	// has been lost.
+	Then func(*storage.Tx) error
+	// Release, if set, is called when the result's memory is no longer needed.
+	Release func()
+}
+
+func (v Verdict) String() string {
+	return [...]string{"untried", "delivered", "rejected", "failed", "unavailable", "unreachable"}[v]
+}

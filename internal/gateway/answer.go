@@ -1,0 +1,180 @@
+package gateway
+
+import (
+	"bytes"
+	"compress/gzip"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/soapgate/soapgate/soap"
+	"github.com/soapgate/soapgate/wsaddr"
+)
+
+// retryAfter is what a caller is advised to wait when the gateway cannot say.
+const retryAfter = 5 * time.Second
+
+func senderFault(status int, format string, args ...any) *soap.Fault {
+	return &soap.Fault{Code: soap.Sender, Status: status, Reason: fmt.Sprintf(format, args...)}
+}
+
+func receiverFault(status int, format string, args ...any) *soap.Fault {
+	return &soap.Fault{Code: soap.Receiver, Status: status, Reason: fmt.Sprintf(format, args...)}
+}
+
+func withCause(f *soap.Fault, cause error) *soap.Fault {
+	f.Cause = cause
+	return f
+}
+
+func noSuchPath(v wsaddr.Version, path string) *soap.Fault {
+	f := v.DestinationUnreachable("", fmt.Sprintf("No route has the path %.200q.", path))
+	f.Status = http.StatusNotFound
+	return f
+}
+
+// unavailable is a 503 fault, for a message that may be sent again.
+func (c *call) unavailable(cause error, reason string) *soap.Fault {
+	return withCause(c.wsa.Version.EndpointUnavailable(retryAfter, reason), cause)
+}
+
+// refuse answers with the gateway's own fault. It goes on the HTTP response
+// whatever FaultTo says, since a 202 would claim that the message was taken.
+func (c *call) refuse(err error) {
+	var f *soap.Fault
+	if !errors.As(err, &f) {
+		f = withCause(receiverFault(0, "The gateway failed to process the message."), err)
+	}
+	o := c.origin()
+	if o.SOAP == 0 {
+		o.SOAP = c.guessVersion(f)
+	}
+	status := c.faultStatus(f.HTTPStatus(o.SOAP))
+	reference := rand.Text()[:12]
+	c.logFault(f, status, reference)
+
+	f.Reason += " (log reference " + reference + ")"
+	if f.Node == "" { // SOAP 1.2 Part 1, 5.4.3
+		f.Node = c.ownAddress()
+	}
+	if status == http.StatusServiceUnavailable && c.w.Header().Get("Retry-After") == "" {
+		c.w.Header().Set("Retry-After", strconv.Itoa(int(retryAfter.Seconds())))
+	}
+	to := o.faultTo()
+	if !to.IsAnonymous() {
+		to = nil
+	}
+	c.write(status, o.fault(f, to, wsaddr.NewMessageID()))
+}
+
+func (c *call) guessVersion(f *soap.Fault) soap.Version {
+	switch mediaType := strings.ToLower(c.r.Header.Get("Content-Type")); {
+	case f.Version != 0:
+		return f.Version
+	case strings.Contains(mediaType, "text/xml"):
+		return soap.V11
+	}
+	return soap.V12
+}
+
+// faultStatus applies sender_fault_status. Before a route is chosen, 500 wins
+// if any on the path asks for it, since every client reads that.
+func (c *call) faultStatus(status int) int {
+	switch {
+	case status != http.StatusBadRequest || c.endpoint == nil:
+		return status
+	case c.route != nil:
+		return c.route.SenderFaultStatus
+	}
+	for _, r := range c.endpoint.routes {
+		status = max(status, r.SenderFaultStatus)
+	}
+	return status
+}
+
+func (c *call) logFault(f *soap.Fault, status int, reference string) {
+	level := zap.InfoLevel // a caller's mistake is not the operator's trouble
+	if f.Code == soap.Receiver {
+		level = zap.WarnLevel
+	}
+	fields := []zap.Field{
+		zap.String("reference", reference), zap.Int("status", status), zap.String("reason", f.Reason),
+		zap.String("path", clip(c.r.URL.Path)), zap.String("caller", c.r.RemoteAddr), zap.Error(f.Cause),
+	}
+	if c.route != nil {
+		fields = append(fields, zap.String("route", c.route.Name))
+	}
+	if c.wsa.MessageID != "" {
+		fields = append(fields, zap.String("message_id", clip(c.wsa.MessageID)))
+	}
+	c.log.Log(level, "fault", fields...)
+}
+
+// clip shortens a peer's text for a log or a reason.
+func clip(s string) string { return fmt.Sprintf("%.300s", s) }
+
+// relay answers with a target's reply or fault, which came under status.
+func (c *call) relay(status int, m *soap.Message, id string) error {
+	o := c.origin()
+	converted := m.Version != o.SOAP
+	if err := o.reply(m, id); err != nil {
+		return err
+	}
+	if f := m.Fault(); f != nil {
+		if status < http.StatusBadRequest || converted && (status == http.StatusBadRequest || status == http.StatusInternalServerError) {
+			status = f.HTTPStatus(o.SOAP)
+		}
+		status = c.faultStatus(status)
+	}
+	c.write(status, m)
+	return nil
+}
+
+// acknowledge answers with an empty 202.
+func (c *call) acknowledge() { c.writeBody(http.StatusAccepted, nil) }
+
+func (c *call) write(status int, m *soap.Message) {
+	encoded := m.Encode()
+	c.w.Header().Set("Content-Type", encoded.ContentType)
+	segments := encoded.Segments()
+	if c.compress && acceptsGzip(c.r.Header) {
+		var packed bytes.Buffer
+		w, _ := gzip.NewWriterLevel(&packed, gzip.BestSpeed)
+		_, _ = encoded.WriteTo(w) // a buffer takes everything
+		_ = w.Close()
+		c.w.Header().Set("Content-Encoding", "gzip")
+		segments = [][]byte{packed.Bytes()}
+	}
+	c.writeBody(status, segments)
+}
+
+// writeBody always gives a length: Mono fails on a chunked 202.
+func (c *call) writeBody(status int, segments [][]byte) {
+	length := 0
+	for _, segment := range segments {
+		length += len(segment)
+	}
+	c.status = status
+	c.w.Header().Set("Content-Length", strconv.Itoa(length))
+	c.w.WriteHeader(status)
+
+	control, start, written := http.NewResponseController(c.w), time.Now(), int64(0)
+	_ = control.SetWriteDeadline(start.Add(c.config.Limits.ReadTimeout))
+	for _, segment := range segments {
+		for piece := range slices.Chunk(segment, 128<<10) {
+			if _, err := c.w.Write(piece); err != nil {
+				return // the caller has gone
+			}
+			if written += int64(len(piece)); written < int64(length) {
+				_ = control.SetWriteDeadline(pace(start, c.config.Limits.ReadTimeout, written))
+			}
+		}
+	}
+}

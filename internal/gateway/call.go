@@ -1,0 +1,190 @@
+package gateway
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/soapgate/soapgate/internal/sender"
+	"github.com/soapgate/soapgate/internal/spool"
+	"github.com/soapgate/soapgate/soap"
+	"github.com/soapgate/soapgate/wsaddr"
+)
+
+// minRate, in bytes a second, is the least that a caller must average once
+// limits.read_timeout has passed, so that a trickle cannot last for ever.
+const minRate = 1024
+
+// call is one HTTP request on its way through the pipeline.
+type call struct {
+	*Gateway
+	request
+	w        http.ResponseWriter
+	r        *http.Request
+	endpoint *endpoint // nil if the path has none
+	route    *route    // nil until chosen
+	// partner is who called. Callers who are not authenticated count as one,
+	// with an empty name.
+	partner string
+	memory  *spool.Share
+	status  int
+	// compress has the answer gzipped if the caller takes that.
+	compress bool
+}
+
+func (g *Gateway) serve(e *endpoint, w http.ResponseWriter, r *http.Request) {
+	c := &call{Gateway: g, w: w, r: r, endpoint: e}
+	start := time.Now()
+	defer func() { c.memory.Release() }()
+	if e != nil && (r.Method == http.MethodGet || r.Method == http.MethodHead) && c.serveContract() {
+		return
+	}
+	if err := c.process(); err != nil {
+		c.refuse(err)
+	}
+	name := ""
+	if c.route != nil {
+		name = c.route.Name
+	}
+	g.metrics.Request(name, c.status, time.Since(start))
+}
+
+// process answers the call, unless it returns an error.
+func (c *call) process() error {
+	if c.endpoint == nil {
+		if c.r.Method == http.MethodPost && c.read() == nil { // only to answer in the caller's terms
+			c.wsa, _ = wsaddr.Read(c.message)
+		}
+		return noSuchPath(c.wsa.Version, c.r.URL.Path)
+	}
+	if c.r.Method != http.MethodPost {
+		c.w.Header().Set("Allow", "POST, GET, HEAD")
+		return senderFault(http.StatusMethodNotAllowed, "SOAP messages are sent by POST. GET serves the WSDL, at ?wsdl.")
+	}
+	if err := c.read(); err != nil {
+		return err
+	}
+	if err := c.endpoint.address(&c.request); err != nil {
+		return err
+	}
+	if err := c.chooseRoute(); err != nil {
+		return err
+	}
+	if c.route.Assurance.Durable() {
+		return c.accept()
+	}
+	return c.forward()
+}
+
+// address applies the processing model and reads the addressing headers.
+func (e *endpoint) address(r *request) (err error) {
+	r.wsa, err = wsaddr.Read(r.message)
+	// A header that is not understood comes before any other fault (SOAP 1.2 Part 1, 2.6).
+	if notUnderstood := r.message.ProcessAsIntermediary(wsaddr.Understands); notUnderstood != nil {
+		return notUnderstood
+	}
+	if err == nil {
+		e.identify(r)
+	}
+	return err
+}
+
+func (c *call) chooseRoute() (err error) {
+	if c.route, err = c.endpoint.choose(&c.request); err != nil {
+		return err
+	}
+	if err := c.checkCallback("ReplyTo", c.wsa.ReplyTo); err != nil {
+		return err
+	}
+	if err := c.checkCallback("FaultTo", c.wsa.FaultTo); err != nil {
+		return err
+	}
+	if c.wsa.MessageID == "" && elsewhere(c.wsa.ReplyTo) && !c.route.oneWay(&c.request) {
+		return c.wsa.Version.HeaderRequired("MessageID", "A request with a ReplyTo address needs a wsa:MessageID for its reply to relate to.")
+	}
+	return nil
+}
+
+func (c *call) checkCallback(header string, to *wsaddr.EndpointReference) error {
+	if !elsewhere(to) {
+		return nil
+	}
+	if err := c.guard.Check(to.Address); err != nil {
+		return c.wsa.Version.InvalidHeader(header, wsaddr.InvalidAddress, fmt.Sprintf("wsa:%s: %v.", header, err))
+	}
+	return nil
+}
+
+// read takes in the whole message.
+func (c *call) read() error {
+	limits := c.config.Limits
+	paced := &pacedReader{Reader: c.r.Body, w: c.w, start: time.Now(), timeout: limits.ReadTimeout}
+	body := spool.Body{Reader: paced, Length: c.r.ContentLength, Max: limits.MaxMessageSize}
+	if c.endpoint != nil {
+		body.Weight = c.endpoint.weight
+	} else {
+		body.Max = min(body.Max, spool.Small)
+	}
+	body, err := sender.Inflate(body, c.r.Header)
+	var data []byte
+	if err == nil {
+		c.compress = body.Reader != paced
+		data, c.memory, err = c.requests.Read(c.r.Context(), body)
+	}
+	if err != nil {
+		c.w.Header().Set("Connection", "close") // rather than wait for the rest
+		return c.readFault(err)
+	}
+	c.message, err = soap.Parse(data, soap.ParseOptions{
+		ContentType: c.r.Header.Get("Content-Type"), SOAPAction: c.r.Header.Get("SOAPAction"),
+		MaxDepth: limits.MaxDepth, MaxHeaderBytes: sender.MaxHeaderBytes,
+	})
+	return err
+}
+
+func (c *call) readFault(err error) error {
+	switch {
+	case errors.Is(err, spool.ErrTooLarge):
+		return senderFault(http.StatusRequestEntityTooLarge,
+			"The message is larger than limits.max_message_size, %d bytes after decompression.", c.config.Limits.MaxMessageSize)
+	case errors.Is(err, sender.ErrEncoding):
+		return senderFault(http.StatusUnsupportedMediaType, "The request cannot be read: %v.", err)
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return senderFault(http.StatusRequestTimeout, "The request came too slowly: see limits.read_timeout.")
+	case errors.Is(err, spool.ErrDisk) || errors.Is(err, c.r.Context().Err()):
+		return c.unavailable(err, "The gateway cannot take a message of this size now. It was not processed.")
+	case c.r.Header.Get("Content-Encoding") != "":
+		return withCause(senderFault(0, "The request's body is cut short, or is not the gzip that Content-Encoding names."), err)
+	}
+	return withCause(senderFault(0, "The request's body is cut short, or its chunks are malformed."), err)
+}
+
+// pacedReader moves the connection's deadline for as long as data keeps coming.
+type pacedReader struct {
+	io.Reader
+	w       http.ResponseWriter
+	start   time.Time
+	timeout time.Duration
+	total   int64
+	ended   bool
+}
+
+func (p *pacedReader) Read(b []byte) (int, error) {
+	// The first read has the server's deadline. One set after the end would
+	// cancel the request's context.
+	if p.total > 0 && !p.ended {
+		_ = http.NewResponseController(p.w).SetReadDeadline(pace(p.start, p.timeout, p.total))
+	}
+	n, err := p.Reader.Read(b)
+	p.total, p.ended = p.total+int64(n), err != nil
+	return n, err
+}
+
+// pace is the deadline for more of a transfer that has moved total bytes.
+func pace(start time.Time, timeout time.Duration, total int64) time.Time {
+	earned := time.Duration(total/minRate) * time.Second
+	return start.Add(min(time.Since(start), earned) + timeout)
+}

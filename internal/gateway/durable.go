@@ -1,0 +1,269 @@
+package gateway
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/soapgate/soapgate/internal/config"
+	"github.com/soapgate/soapgate/internal/xmlscan"
+	"github.com/soapgate/soapgate/soap"
+	"github.com/soapgate/soapgate/storage"
+	"github.com/soapgate/soapgate/wsaddr"
+)
+
+const (
+	defaultPriority = 4
+	maxIDLength     = 2048
+	wsse            = "http://docs.oasis-open.org/wss/2004/01/oasis-200401-wss-wssecurity-secext-1.0.xsd"
+)
+
+// accept commits the message, and only then answers.
+func (c *call) accept() error {
+	o := c.origin()
+	if err := c.checkStorable(); err != nil {
+		return err
+	}
+	m, err := c.entry(o)
+	if err != nil {
+		return err
+	}
+	if err := c.setID(m); err != nil {
+		return err
+	}
+	if m.MessageID == "" && c.route.Assurance.EliminatesDuplicates() {
+		return c.missingID()
+	}
+	m.Withdrawable = o.waits() && c.route.OnTimeout == config.Withdraw
+
+	var receipt storage.Receipt
+	var watch *storage.Watch
+	err = c.store.Update(c.r.Context(), storage.Reads{Messages: []*storage.Message{m}}, func(tx *storage.Tx) (err error) {
+		receipt, err = tx.Accept(m)
+		if receipt.Admission == storage.Duplicate && !m.Withdrawable {
+			tx.Promise(receipt.ID)
+		}
+		if watch = nil; o.waits() && (receipt.Admission == storage.Stored || receipt.Admission == storage.Duplicate) {
+			watch = tx.Watch(receipt.ID)
+		}
+		return err
+	})
+	if err != nil {
+		return c.storeFault(err)
+	}
+	c.dropBody()
+	switch {
+	case receipt.Admission == storage.Full:
+		return c.backlogFault()
+	case receipt.Admission == storage.Conflict:
+		return c.conflictFault(m.MessageID)
+	case watch != nil:
+		defer watch.Close()
+		return c.awaitReply(receipt.ID, watch)
+	case receipt.Admission == storage.Duplicate && !o.OneWay:
+		return c.repeatReply(receipt.ID)
+	}
+	c.acknowledge()
+	return nil
+}
+
+// dropBody frees the request's memory while the caller waits.
+func (c *call) dropBody() {
+	c.message = &soap.Message{Version: c.message.Version}
+	c.memory.Release()
+}
+
+// checkStorable refuses now what could only fail, or do harm, later.
+func (c *call) checkStorable() error {
+	for _, block := range c.message.Headers() {
+		if !xmlscan.Is(block, wsse, "Security") {
+			continue
+		}
+		for _, token := range xmlscan.Children(block, wsse, "UsernameToken") {
+			if xmlscan.Child(token, wsse, "Password") != nil {
+				return senderFault(0, "The message has a wsse:Password, and this route would have to store it. "+
+					"Send it without one, or through a best-effort route.")
+			}
+		}
+	}
+	if c.route.soap != 0 && c.route.soap != c.message.Version && c.message.Header(wsse, "Security") != nil {
+		return c.checkConvertible()
+	}
+	return nil
+}
+
+// checkConvertible tries on a copy what a signature may forbid.
+func (c *call) checkConvertible() error {
+	body, err := meta{}.pack(c.message)
+	if err != nil {
+		return err
+	}
+	_, trial, err := unpack(body.Meta, bytes.Join(body.Data, nil))
+	if err != nil {
+		return err
+	}
+	return trial.Convert(c.route.soap)
+}
+
+// entry describes the message to the store, all but its id.
+func (c *call) entry(o *origin) (*storage.Message, error) {
+	body, err := meta{Header: c.passedHeaders(), Origin: o}.pack(c.message)
+	m := &storage.Message{
+		Route: c.route.Name, Partner: c.partner, Action: c.action, Queue: c.route.queue, Priority: defaultPriority,
+		TTL: c.route.TTL, MaxBacklog: int64(c.route.MaxBacklog), Request: !o.OneWay, Body: body,
+	}
+	if c.route.Ordered {
+		m.Lane = "partner/" + c.partner
+	}
+	return m, err
+}
+
+// setID gives m its id, if the message has one, and with it its duplicate key.
+func (c *call) setID(m *storage.Message) error {
+	id := c.wsa.MessageID
+	switch source := c.route.MessageID; {
+	case source.HTTPHeader != "":
+		id, m.Aliases = c.r.Header.Get(source.HTTPHeader), []string{id}
+	case source.XPath != nil:
+		id, m.Aliases = "", []string{id}
+		payload, err := c.message.Payload()
+		if payload != nil {
+			id, err = source.XPath.String(payload)
+		}
+		if err != nil {
+			return fmt.Errorf("message_id.xpath: %w", err)
+		}
+	}
+	if id = strings.TrimSpace(id); len(id) > maxIDLength {
+		return c.wsa.Version.InvalidHeader("MessageID", "", fmt.Sprintf("The message's id is longer than %d bytes.", maxIDLength))
+	}
+	if m.MessageID = id; id != "" && c.route.Assurance.EliminatesDuplicates() {
+		digest := c.message.ContentDigest(c.action)
+		m.Digest, m.Keep = digest[:], max(c.route.TTL, c.config.Retention.Duplicates)
+	}
+	return nil
+}
+
+func (c *call) missingID() *soap.Fault {
+	where := "a wsa:MessageID header"
+	if source := c.route.MessageID; source.HTTPHeader != "" {
+		where = "the HTTP header " + source.HTTPHeader
+	} else if source.XPath != nil {
+		where = "the payload, at " + source.XPathText
+	}
+	return c.wsa.Version.HeaderRequired("MessageID", "This route eliminates duplicates, so a message needs an id, in "+where+".")
+}
+
+func (c *call) conflictFault(id string) *soap.Fault {
+	return c.wsa.Version.InvalidHeader("MessageID", wsaddr.DuplicateMessageID,
+		fmt.Sprintf("The id %.200q belongs to an earlier message with other content. This one was not processed.", id))
+}
+
+func (c *call) backlogFault() *soap.Fault {
+	return c.unavailable(nil, "The route's backlog is full (max_backlog). The message was not processed.")
+}
+
+func (c *call) storeFault(err error) *soap.Fault {
+	return c.unavailable(err, "The gateway cannot reach its store, and does not acknowledge the message. Send it again, with the same id.")
+}
+
+// wait returns the message's outcome, which is unsettled if reply_wait ends
+// first, the caller goes or the gateway stops.
+func (c *call) wait(watch *storage.Watch) storage.Outcome {
+	ctx, cancel := context.WithTimeout(c.r.Context(), c.route.ReplyWait)
+	defer cancel()
+	outcome, err := watch.Wait(ctx)
+	switch {
+	case errors.Is(err, storage.ErrNotFound):
+		return storage.Outcome{State: storage.Discarded}
+	case err != nil:
+		return storage.Outcome{State: storage.Waiting}
+	}
+	return outcome
+}
+
+func (c *call) awaitReply(id storage.ID, watch *storage.Watch) error {
+	outcome := c.wait(watch)
+	if !outcome.Settled() {
+		// It matters most when the caller has gone.
+		ctx := context.WithoutCancel(c.r.Context())
+		err := c.store.Update(ctx, storage.Reads{}, func(tx *storage.Tx) error { tx.Withdraw(id); return nil })
+		if err == nil {
+			outcome, err = c.store.Outcome(ctx, id)
+		}
+		if err != nil {
+			return c.unavailable(err, "The gateway lost its store while the request waited. It may still be delivered; "+c.repeatAdvice())
+		}
+	}
+	switch {
+	case outcome.State == storage.Withdrawn:
+		return c.unavailable(nil, "The service was not available in time. The request was not processed, and may safely be submitted anew.")
+	case !outcome.Settled():
+		return c.unavailable(nil, "The reply is not ready. The request stays for delivery, as "+c.store.FormatID(id)+"; "+c.repeatAdvice())
+	}
+	return c.answerWith(id, outcome)
+}
+
+func (c *call) repeatAdvice() string {
+	if c.route.Assurance.EliminatesDuplicates() {
+		return "send it again with the same id to get its reply."
+	}
+	return "sending it again would deliver it twice."
+}
+
+// repeatReply sends the stored reply, if there is one yet, to ReplyTo again.
+func (c *call) repeatReply(id storage.ID) error {
+	outcome, err := c.store.Outcome(c.r.Context(), id)
+	switch {
+	case err != nil && !errors.Is(err, storage.ErrNotFound):
+		return c.storeFault(err)
+	case outcome.Reply != nil:
+		return c.answerWith(id, outcome)
+	}
+	c.acknowledge()
+	return nil
+}
+
+// answerWith answers a request that has settled.
+func (c *call) answerWith(id storage.ID, outcome storage.Outcome) error {
+	key, o := c.store.FormatID(id), c.origin()
+	switch {
+	case outcome.State != storage.Delivered:
+		return undeliverable(key)
+	case outcome.Reply == nil:
+		c.acknowledge()
+		return nil
+	}
+	status, reply, err := c.loadReply(*outcome.Reply)
+	if err != nil {
+		return err
+	}
+	switch to := o.destination(reply); {
+	case to.IsAnonymous():
+		return c.relay(status, reply, derivedID(key, "reply"))
+	case o.waits(): // a fault, which its delivery has sent to FaultTo
+		c.acknowledge()
+		return nil
+	}
+	return c.sendElsewhere(reply, derivedID(key, "reply"))
+}
+
+// loadReply reads a stored reply, whose memory is the call's from then on.
+func (c *call) loadReply(body storage.StoredBody) (status int, m *soap.Message, err error) {
+	c.memory.Release()
+	var data []byte
+	if c.memory, err = c.responses.Reserve(c.r.Context(), body.Size); err == nil {
+		data, err = c.store.Load(context.WithoutCancel(c.r.Context()), body)
+	}
+	if err != nil {
+		return 0, nil, c.unavailable(err, "The request was delivered, but its reply cannot be read now; "+c.repeatAdvice())
+	}
+	mt, m, err := unpack(body.Meta, data)
+	return mt.Status, m, err
+}
+
+func undeliverable(key string) *soap.Fault {
+	return receiverFault(0, "The service did not answer the message. It became the dead letter %s, which an operator can retry or discard.", key)
+}

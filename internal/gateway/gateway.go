@@ -1,0 +1,147 @@
+// Package gateway is the one pipeline that every message passes:
+//
+//	read → address → route ─┬─ best-effort: forward, relay the answer
+//	                        └─ durable: one commit, then acknowledge
+//
+// It also supplies the dispatcher's targets, which take stored messages on.
+package gateway
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/gorilla/mux"
+	"go.uber.org/zap"
+
+	"github.com/soapgate/soapgate/internal/callback"
+	"github.com/soapgate/soapgate/internal/config"
+	"github.com/soapgate/soapgate/internal/dispatch"
+	"github.com/soapgate/soapgate/internal/metrics"
+	"github.com/soapgate/soapgate/internal/sender"
+	"github.com/soapgate/soapgate/internal/spool"
+	"github.com/soapgate/soapgate/storage"
+)
+
+// The kinds of queue, by the start of their names.
+const (
+	routeQueue    = "route/"    // + the route's name
+	callbackQueue = "callback/" // + scheme, host and port
+)
+
+// Options are a gateway's parts.
+type Options struct {
+	Config *config.Config
+	Store  *storage.Store
+	Log    *zap.Logger
+	// AdminAddress is where the admin listener is bound.
+	AdminAddress string
+}
+
+// Gateway serves the routes of one configuration.
+type Gateway struct {
+	config  *config.Config
+	store   *storage.Store
+	log     *zap.Logger
+	metrics *metrics.Metrics
+
+	router    *mux.Router
+	endpoints []*endpoint
+	targets   map[string]dispatch.Target // of the routes, by queue
+	guard     *callback.Guard
+	callbacks *callbackTarget
+	senders   []*sender.Sender
+
+	// A request or a delivery waits for a response's memory while holding its
+	// own, so one budget for all could deadlock.
+	requests, deliveries, responses *spool.Budget
+}
+
+// New builds a gateway, which must be closed.
+func New(ctx context.Context, o Options) (*Gateway, error) {
+	c := o.Config
+	spoolDir := filepath.Join(c.DataDir, "spool")
+	if err := os.MkdirAll(spoolDir, 0o700); err != nil {
+		return nil, fmt.Errorf("data_dir: %w", err)
+	}
+	budget := func() *spool.Budget { return spool.NewBudget(spoolDir, max(c.Limits.MaxMessageSize, 16<<20)) }
+	g := &Gateway{
+		config: c, store: o.Store, log: o.Log, targets: map[string]dispatch.Target{},
+		requests: budget(), deliveries: budget(), responses: budget(),
+	}
+	var err error
+	if g.endpoints, err = newEndpoints(c); err != nil {
+		return nil, err
+	}
+	if err := g.loadContracts(ctx); err != nil {
+		return nil, err
+	}
+
+	forbidden := []string{o.AdminAddress}
+	g.router = mux.NewRouter().SkipClean(true)
+	for _, e := range g.endpoints {
+		// Not mux's Path, which would read braces in a path as a pattern.
+		g.router.MatcherFunc(func(r *http.Request, _ *mux.RouteMatch) bool { return e.serves(r.URL.Path) }).
+			HandlerFunc(func(w http.ResponseWriter, r *http.Request) { g.serve(e, w, r) })
+		for _, r := range e.routes {
+			forbidden = append(forbidden, r.Target.URL)
+			r.sender = g.newSender(sender.Options{Timeout: r.Retry.Timeout, Fresh: r.Assurance == config.AtMostOnce})
+			// A best-effort route has one too, for what it stored while it was durable.
+			g.targets[r.queue] = &routeTarget{g, r}
+		}
+	}
+	g.metrics = metrics.New(g.store, queueLabel, slices.Collect(maps.Keys(g.targets)))
+	g.router.NotFoundHandler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { g.serve(nil, w, r) })
+	g.guard = callback.NewGuard(c.Callbacks.Allow, forbidden)
+	g.callbacks = &callbackTarget{g, g.newSender(sender.Options{Timeout: c.Callbacks.Retry.Timeout, Dial: g.guard.DialContext})}
+	return g, nil
+}
+
+func (g *Gateway) newSender(o sender.Options) *sender.Sender {
+	o.Memory, o.MaxSize, o.MaxDepth = g.responses, g.config.Limits.MaxMessageSize, g.config.Limits.MaxDepth
+	s := sender.New(o)
+	g.senders = append(g.senders, s)
+	return s
+}
+
+// Close drops idle connections.
+func (g *Gateway) Close() {
+	for _, s := range g.senders {
+		s.Close()
+	}
+}
+
+func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) { g.router.ServeHTTP(w, r) }
+
+// Metrics serves the node's metrics.
+func (g *Gateway) Metrics() http.Handler { return g.metrics.Handler() }
+
+// Dispatching returns what a dispatcher needs to deliver this gateway's messages.
+func (g *Gateway) Dispatching() dispatch.Options {
+	return dispatch.Options{
+		Store: g.store, Targets: g.target, Memory: g.deliveries, Log: g.log,
+		Chores:  []func(context.Context) (bool, error){g.retryContracts},
+		Observe: func(queue string, v dispatch.Verdict) { g.metrics.Try(queueLabel(queue), v.String()) },
+	}
+}
+
+func (g *Gateway) target(queue string) dispatch.Target {
+	if strings.HasPrefix(queue, callbackQueue) {
+		return g.callbacks
+	}
+	return g.targets[queue]
+}
+
+// queueLabel names a queue in metrics. Those that callers can make share one name.
+func queueLabel(queue string) string {
+	if strings.HasPrefix(queue, routeQueue) {
+		return queue
+	}
+	kind, _, _ := strings.Cut(queue, "/")
+	return kind
+}

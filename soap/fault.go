@@ -127,7 +127,6 @@ func (f *Fault) Message(v Version) *Message {
 
 // setFault makes the fault the only child of the Body's tree.
 func (m *Message) setFault(f *Fault) {
-	removeChildren(m.body)
 	el := etree.NewElement(m.body.Space + ":Fault")
 	adopt(m.body, el)
 	if m.Version == V11 {
@@ -135,6 +134,9 @@ func (m *Message) setFault(f *Fault) {
 	} else {
 		f.render12(el)
 	}
+	// Only now, since the detail may have come from here with its namespace context.
+	removeChildren(m.body)
+	m.body.AddChild(el)
 	m.payloadName, m.bodyBuilt = xml.Name{Space: m.Version.Namespace(), Local: "Fault"}, true
 }
 

@@ -20,8 +20,9 @@ type ParseOptions struct {
 	SOAPAction  string
 	// MaxDepth limits how deep elements nest. Zero means a safe default.
 	MaxDepth int
-	// MaxHeaderBytes limits the size of the SOAP Header, whose tree takes many
-	// times that in memory. Zero means no limit: set it for untrusted input.
+	// MaxHeaderBytes limits the envelope up to the end of its Header, whose tree
+	// takes many times that in memory. It also turns on a fixed limit on the
+	// attributes in scope there. Zero means neither: set it for untrusted input.
 	MaxHeaderBytes int
 }
 
@@ -170,6 +171,9 @@ func (r *envelopeReader) readHeader() *Fault {
 	}
 	r.m.envelope.AddChild(header)
 	r.m.header = header
+	if r.opts.MaxHeaderBytes > 0 && !attributesFit(r.m.envelope, maxAttributesInScope) {
+		return badRequest("an element of the Header and its ancestors have more than %d attributes and namespace declarations", maxAttributesInScope)
+	}
 	for _, child := range header.Child {
 		switch t := child.(type) {
 		case *etree.CharData:
@@ -185,11 +189,24 @@ func (r *envelopeReader) readHeader() *Fault {
 	return nil
 }
 
+// maxAttributesInScope bounds the work of resolving a prefix in the Header.
+const maxAttributesInScope = 1000
+
+func attributesFit(el *etree.Element, budget int) bool {
+	budget -= len(el.Attr)
+	for child := range el.ChildElementsSeq() {
+		if !attributesFit(child, budget) {
+			return false
+		}
+	}
+	return budget >= 0
+}
+
 // checkHeaderSize measures the Header before its tree is built.
 func (r *envelopeReader) checkHeaderSize() *Fault {
 	start, _ := r.s.Span()
 	limit := r.opts.MaxHeaderBytes
-	if limit <= 0 || len(r.text)-start <= limit {
+	if limit <= 0 || len(r.text) <= limit {
 		return nil
 	}
 	s := xmlscan.NewScanner(r.text[start:], xmlscan.Options{MaxDepth: r.opts.MaxDepth, Namespaces: xmlscan.InScope(r.m.envelope)})
@@ -201,7 +218,7 @@ func (r *envelopeReader) checkHeaderSize() *Fault {
 		// Let the main scanner meet the error, so that its position is right.
 		return unreadable(cmp.Or(r.s.Skip(), err))
 	}
-	if _, end := s.Span(); end > limit {
+	if _, end := s.Span(); start+end > limit {
 		return &Fault{Code: Sender, Status: http.StatusRequestEntityTooLarge, Reason: fmt.Sprintf("the SOAP Header is larger than the limit of %d bytes", limit)}
 	}
 	return nil

@@ -1,0 +1,170 @@
+import java.io.IOException;
+import java.net.URL;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.Callable;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentHashMap;
+import javax.xml.ws.WebServiceException;
+import orders.OrderService;
+import orders.QuoteResponse;
+import org.apache.cxf.Bus;
+import org.apache.cxf.BusFactory;
+import org.apache.cxf.endpoint.Client;
+import org.apache.cxf.endpoint.ClientImpl;
+import org.apache.cxf.frontend.ClientProxy;
+import org.apache.cxf.message.Message;
+import org.apache.cxf.phase.AbstractPhaseInterceptor;
+import org.apache.cxf.phase.Phase;
+import org.apache.cxf.transport.http.HTTPConduit;
+import org.apache.cxf.transports.http.configuration.HTTPClientPolicy;
+import org.apache.cxf.ws.addressing.AddressingProperties;
+import org.apache.cxf.ws.addressing.ContextUtils;
+import org.apache.cxf.ws.addressing.Names;
+import org.apache.cxf.ws.addressing.soap.MAPCodec;
+import org.apache.cxf.ws.rm.RMConfiguration;
+import org.apache.cxf.ws.rm.RMEndpoint;
+import org.apache.cxf.ws.rm.RMManager;
+
+/** The CXF client. It speaks WS-RM if, and only if, the WSDL's policy says so. */
+public class CxfDriver extends Driver {
+    private Bus bus;
+    private RMManager manager;
+    private final Map<String, CompletableFuture<String>> replies = new ConcurrentHashMap<>();
+
+    public static void main(String[] args) throws Exception {
+        new CxfDriver().run();
+    }
+
+    @Override
+    protected void open(URL wsdl, String portName, Map<String, String> options) throws Exception {
+        bus = BusFactory.newInstance().createBus();
+        BusFactory.setThreadDefaultBus(bus);
+        manager = bus.getExtension(RMManager.class);
+        RMConfiguration configuration = manager.getConfiguration();
+        configuration.setBaseRetransmissionInterval(200L);
+        configuration.setExponentialBackoff(false);
+        // For February 2005, CXF would take addressing 2004/08 although the policy says 1.0.
+        configuration.setRM10AddressingNamespace(Names.WSA_NAMESPACE_NAME);
+
+        super.open(wsdl, portName, options);
+        Client client = ClientProxy.getClient(port);
+        HTTPClientPolicy http = ((HTTPConduit) client.getConduit()).getClient();
+        if (options.containsKey("reply-to")) {
+            http.setDecoupledEndpoint(options.get("reply-to"));
+        }
+        client.getInInterceptors().add(new ReplyRecorder());
+        client.getOutInterceptors().add(new CorrelationKeeper());
+        client.getInInterceptors().add(new AbstractPhaseInterceptor<Message>(Phase.READ) { public void handleMessage(Message m) {} 
+        });
+        bus.getInInterceptors().add(new AbstractPhaseInterceptor<Message>(Phase.RECEIVE) { public void handleMessage(Message m) { try { byte[] b = m.getContent(java.io.InputStream.class).readAllBytes(); m.setContent(java.io.InputStream.class, new java.io.ByteArrayInputStream(b)); synchronized(bus) { var f = new java.io.FileOutputStream("/tmp/wire-in-"+options.containsKey("reply-to"), true); f.write(("< "+new String(b)+"\n").getBytes()); f.close(); } } catch (Exception e) {} } });//DEBUG
+    }
+
+    @Override
+    protected void place(String number, String note) throws Exception {
+        send(() -> {
+            super.place(number, note);
+            return "";
+        });
+    }
+
+    @Override
+    protected String quote(String number, String note) throws Exception {
+        replies.remove(number);
+        String reply = send(() -> super.quote(number, note));
+        // After an empty 202, CXF returns as if every part of the reply were null.
+        if (reliable() != null && "null\tnull".equals(reply)) {
+            reply = null;
+        }
+        return reply != null ? reply : reply(number).get();
+    }
+
+    /**
+     * Makes a call. CXF reports a broken connection or an empty response to its
+     * caller even when it goes on to retransmit the message; then this returns
+     * null. What it does not retransmit is CreateSequence; then this calls again.
+     */
+    private String send(Callable<String> call) throws Exception {
+        while (true) {
+            long before = numbered();
+            try {
+                return call.call();
+            } catch (WebServiceException e) {
+                if (reliable() == null || !isUnanswered(e)) {
+                    throw e;
+                }
+                if (numbered() > before) {
+                    return null;
+                }
+                Thread.sleep(50);
+            }
+        }
+    }
+
+    /** Returns null until a call has used WS-RM. */
+    private RMEndpoint reliable() {
+        return manager.findReliableEndpoint(OrderService.SERVICE);
+    }
+
+    /** Counts the messages that have been given a number. */
+    private long numbered() {
+        return reliable() == null ? 0 : reliable().getSource().getAllSequences().stream()
+                .mapToLong(sequence -> sequence.getCurrentMessageNr()).sum();
+    }
+
+    private static boolean isUnanswered(Throwable e) {
+        return e != null && (e instanceof IOException || e instanceof ClientImpl.IllegalEmptyResponseException
+                || isUnanswered(e.getCause()));
+    }
+
+    @Override
+    protected void close() throws Exception {
+        while (reliable() != null && !manager.getRetransmissionQueue().isEmpty()) {
+            Thread.sleep(10);
+        }
+        super.close();
+        bus.shutdown(true);
+    }
+
+    private CompletableFuture<String> reply(String number) {
+        return replies.computeIfAbsent(number, key -> new CompletableFuture<>());
+    }
+
+    /**
+     * When a connection breaks, CXF forgets the request's MessageID, and would
+     * drop the reply to its own retransmission. This runs after that, since a
+     * fault unwinds the chain backwards.
+     */
+    private class CorrelationKeeper extends AbstractPhaseInterceptor<Message> {
+        CorrelationKeeper() {
+            super(Phase.SETUP);
+        }
+
+        @Override
+        public void handleMessage(Message message) {}
+
+        @Override
+        public void handleFault(Message message) {
+            AddressingProperties addressing = ContextUtils.retrieveMAPs(message, false, true, false);
+            if (reliable() != null && addressing != null && !message.getExchange().isOneWay()) {
+                MAPCodec.getInstance(bus).getUncorrelatedExchanges()
+                        .put(addressing.getMessageID().getValue(), message.getExchange());
+            }
+        }
+    }
+
+    /** Sees the replies to retransmitted requests, for which no call waits any more. */
+    private class ReplyRecorder extends AbstractPhaseInterceptor<Message> {
+        ReplyRecorder() {
+            super(Phase.PRE_LOGICAL);
+        }
+
+        @Override
+        public void handleMessage(Message message) {
+            List<?> parts = message.getContent(List.class);
+            if (parts != null && !parts.isEmpty() && parts.get(0) instanceof QuoteResponse response) {
+                reply(response.getNumber()).complete(response.getNumber() + "\t" + response.getOffer());
+            }
+        }
+    }
+}

@@ -1,0 +1,170 @@
+package interop
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/soapgate/soapgate/internal/testenv"
+	"github.com/soapgate/soapgate/test/harness"
+)
+
+const gsoapHome = "/usr/share/gsoap"
+
+// Require ends a test unless interop tests were asked for.
+func Require(t testing.TB) {
+	t.Helper()
+	if os.Getenv("SOAPGATE_TEST_INTEROP") != "1" {
+		testenv.Missing(t, "third-party peers: run .ci/install and set SOAPGATE_TEST_INTEROP=1")
+	}
+}
+
+// requireFile returns path, which a Debian package installs.
+func requireFile(t testing.TB, path, debianPackage string) string {
+	t.Helper()
+	if _, err := os.Stat(path); err != nil {
+		testenv.Missing(t, "%s (Debian: %s)", path, debianPackage)
+	}
+	return path
+}
+
+// installed returns a path in the folder where .ci/install keeps what it got
+// from Maven and npm.
+func installed(t testing.TB, name string) string {
+	t.Helper()
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		t.Fatal(err)
+	}
+	path := filepath.Join(cache, "soapgate-ci", name)
+	if _, err := os.Stat(path); err != nil {
+		testenv.Missing(t, "%s: run .ci/install", path)
+	}
+	return path
+}
+
+// mavenClasspath returns the jars that testdata/project/pom.xml names.
+func mavenClasspath(t testing.TB, project string) string {
+	t.Helper()
+	classpath, err := os.ReadFile(installed(t, project+"/classpath"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return strings.TrimSpace(string(classpath))
+}
+
+// workDir returns a new folder with copies of some testdata files. It lasts as
+// long as the test process, so that tests can share what is built there.
+func workDir(t testing.TB, sources ...string) string {
+	t.Helper()
+	Require(t)
+	dir, err := os.MkdirTemp(harness.Scratch(t), "peer-")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, name := range sources {
+		writeFile(t, filepath.Join(dir, path.Base(name)), source(t, name))
+	}
+	return dir
+}
+
+// run runs a generator or a compiler in dir.
+func run(t testing.TB, dir string, argv ...string) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), 3*harness.Patience)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
+	cmd.Dir = dir
+	if out, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("%s: %v\n%.4000s", filepath.Base(argv[0]), err, out)
+	}
+}
+
+// jvmFlags favour a quick start over top speed.
+func jvmFlags() []string {
+	return []string{"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xshare:auto", "-XX:-UsePerfData", "-Dfile.encoding=UTF-8"}
+}
+
+func java(t testing.TB, classpath string, args ...string) []string {
+	t.Helper()
+	return slices.Concat([]string{testenv.Program(t, "java", "default-jdk-headless")}, jvmFlags(), []string{"-cp", classpath}, args)
+}
+
+// javac compiles the drivers in dir, and the generated classes that they use.
+func javac(t testing.TB, dir, classpath string) {
+	t.Helper()
+	argv := []string{testenv.Program(t, "javac", "default-jdk-headless"), "-encoding", "UTF-8", "-proc:none", "-cp", classpath}
+	for _, flag := range jvmFlags() {
+		argv = append(argv, "-J"+flag)
+	}
+	for _, pattern := range []string{"*.java", "orders/*.java"} {
+		files, _ := filepath.Glob(filepath.Join(dir, pattern)) // fails only on a bad pattern
+		argv = append(argv, files...)
+	}
+	run(t, dir, argv...)
+}
+
+// buildCXF generates stubs with WSDLToJava, compiles sources against them, and
+// returns the classpath.
+func buildCXF(t testing.TB, wsdl string, sources ...string) string {
+	t.Helper()
+	dir := workDir(t, sources...)
+	jars := mavenClasspath(t, "cxf")
+	run(t, dir, java(t, jars, "org.apache.cxf.tools.wsdlto.WSDLToJava", "-p", "orders", "-encoding", "UTF-8", "-d", ".", wsdl)...)
+	javac(t, dir, jars)
+	return dir + string(os.PathListSeparator) + jars
+}
+
+// buildWsimport is buildCXF with wsimport, for the runtime in jars.
+func buildWsimport(t testing.TB, wsdl, jars string, sources ...string) string {
+	t.Helper()
+	dir := workDir(t, sources...)
+	run(t, dir, testenv.Program(t, "wsimport", "jaxws"), "-extension", "-Xnocompile", "-encoding", "UTF-8", "-p", "orders", "-d", ".", wsdl)
+	javac(t, dir, jars)
+	return dir + string(os.PathListSeparator) + jars
+}
+
+// buildGSOAP generates stubs with wsdl2h and soapcpp2, compiles "client" or
+// "service" against them, and returns the program.
+func buildGSOAP(t testing.TB, wsdl, role string) string {
+	t.Helper()
+	dir := workDir(t, "gsoap/"+role+".c")
+	requireFile(t, "/usr/include/stdsoap2.h", "libgsoap-dev")
+	read := func(path string) string {
+		content, err := os.ReadFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return string(content)
+	}
+	writeFile(t, filepath.Join(dir, "typemap.dat"), read(requireFile(t, gsoapHome+"/WS/typemap.dat", "gsoap"))+source(t, "gsoap/typemap.dat"))
+	run(t, dir, testenv.Program(t, "wsdl2h", "gsoap"), "-c", "-t", "typemap.dat", "-o", "orders.h", wsdl)
+	// The drivers always link the WS-RM plugin; wsdl2h imports it only for a policy.
+	if header := read(filepath.Join(dir, "orders.h")); !strings.Contains(header, "\n#import \"wsrm.h\"") {
+		writeFile(t, filepath.Join(dir, "orders.h"), header+"\n#import \"wsrm.h\"\n")
+	}
+	run(t, dir, testenv.Program(t, "soapcpp2", "gsoap"), "-c", "-a", "-L", "-w", "-x", "-I"+gsoapHome+"/import:"+gsoapHome, "orders.h")
+	// soapcpp2 names the namespace table after each binding; they are all alike.
+	tables, _ := filepath.Glob(filepath.Join(dir, "Soap*.nsmap")) // fails only on a bad pattern
+	if len(tables) == 0 {
+		t.Fatalf("gSOAP found no binding in %s", wsdl)
+	}
+	writeFile(t, filepath.Join(dir, "orders.nsmap"), read(tables[0]))
+
+	// The -D flags must match those that libgsoap was built with.
+	argv := []string{
+		testenv.Program(t, "gcc", "gcc"), "-DWITH_IPV6", "-DWITH_DOM", "-I.", "-I" + gsoapHome + "/plugin", "-o", role,
+		role + ".c", "soapC.c", "soapClient.c",
+		gsoapHome + "/plugin/wsaapi.c", gsoapHome + "/plugin/wsrmapi.c", gsoapHome + "/custom/duration.c",
+	}
+	if role == "service" {
+		argv = append(argv, "soapServer.c")
+	}
+	run(t, dir, append(argv, "-lgsoap", "-lpthread", "-lm")...)
+	return filepath.Join(dir, role)
+}

@@ -104,11 +104,24 @@ func (sc *scope) find(prefix []byte) int {
 		return i
 	}
 	for i := len(sc.bindings) - 1; i >= 0; i-- {
-		if string(sc.bindings[i].prefix) == string(prefix) {
+		if samePrefix(sc.bindings[i].prefix, prefix) {
 			return i
 		}
 	}
 	return noBinding
+}
+
+// samePrefix is bytes.Equal without the call, which costs more than a prefix's few bytes.
+func samePrefix(a, b []byte) bool {
+	if len(a) != len(b) {
+		return false
+	}
+	for i := range a {
+		if a[i] != b[i] {
+			return false
+		}
+	}
+	return true
 }
 
 func (sc *scope) uri(i int) string {

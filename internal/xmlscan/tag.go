@@ -5,11 +5,15 @@ import (
 	"hash/maphash"
 	"math/bits"
 	"slices"
+	"unicode/utf8"
 )
 
 // qname scans a qualified name (Namespaces 4).
 func (s *Scanner) qname(i int, what string) (qname, error) {
 	data := s.data
+	if q := asciiName(data, i); q.end > i {
+		return q, nil
+	}
 	q := qname{i, i, NCNameEnd(data, i)}
 	if q.end == i {
 		return q, s.expected(i, what)
@@ -25,6 +29,25 @@ func (s *Scanner) qname(i int, what string) (qname, error) {
 		return q, s.errorf(q.end, "a second colon in the name that starts with %s", s.show(q))
 	}
 	return q, nil
+}
+
+// asciiName is the short way for the usual name. It returns an empty name for
+// any other, and for one that is wrong.
+func asciiName(data []byte, i int) qname {
+	for local := i; uint(local) < uint(len(data)) && class[data[local]]&nameStart != 0; {
+		end := skip(data, local+1, nameChar)
+		if uint(end) >= uint(len(data)) || data[end] >= utf8.RuneSelf {
+			break
+		}
+		if data[end] != ':' {
+			return qname{i, local, end}
+		}
+		if local > i {
+			break
+		}
+		local = end + 1
+	}
+	return qname{}
 }
 
 // startTag scans a start tag or an empty-element tag (XML 3.1).
@@ -59,6 +82,9 @@ func (s *Scanner) startTag(i int) error {
 	}
 	if name.prefixed() && s.scope.find(s.prefix(name)) == noBinding {
 		return s.undeclared(name)
+	}
+	if len(s.raw) == 0 {
+		return nil
 	}
 	return s.resolveAttrs()
 }
@@ -196,6 +222,14 @@ func (s *Scanner) duplicate(first, second *rawAttr) error {
 
 // endTag scans an end tag (XML 3.1).
 func (s *Scanner) endTag(i int) error {
+	// The usual one repeats the bytes of a name that has been checked.
+	if n := len(s.open); n > 0 {
+		data, open, start := s.data, s.open[n-1].name, i+len("</")
+		if end := start + open.end - open.start; hasAt(data, end, ">") && string(data[start:end]) == string(data[open.start:open.end]) {
+			s.kind, s.name, s.pos = EndElement, qname{start, start + open.local - open.start, end}, end+1
+			return nil
+		}
+	}
 	name, err := s.qname(i+len("</"), "an element name")
 	if err != nil {
 		return err

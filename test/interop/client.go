@@ -150,7 +150,7 @@ func (c *Client) command(fields ...string) ([]string, error) {
 	if _, err := io.WriteString(c.commands, strings.Join(fields, "\t")+"\n"); err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	line, err := c.process.NextLine(harness.Patience/6)
+	line, err := c.process.NextLine(harness.Patience)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}

@@ -36,6 +36,7 @@ routes:
 
 func TestGeneratedClientsCallThroughTheGateway(t *testing.T) {
 	Require(t)
+	t.Parallel()
 	for _, c := range clients() {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()

@@ -5,7 +5,6 @@ import (
 	"net"
 	"os/exec"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/soapgate/soapgate/test/harness"
@@ -27,23 +26,6 @@ type ServiceOptions struct {
 	MTOM bool   // answer with MTOM
 }
 
-// once builds something for all tests. If a build fails, the next test tries again.
-type once struct {
-	mu    sync.Mutex
-	value string
-}
-
-func (o *once) get(build func() string) string {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.value == "" {
-		o.value = build()
-	}
-	return o.value
-}
-
-var cxfService, gsoapService once
-
 // unreachable is the address in a contract whose address is never to be used.
 const unreachable = "http://127.0.0.1:1/orders"
 
@@ -54,7 +36,7 @@ func StartCXFService(t testing.TB, options ServiceOptions) *Service {
 	if options.Port == "" {
 		options.Port = Soap12
 	}
-	classpath := cxfService.get(func() string { return buildCXF(t, Contract{Address: unreachable}.Write(t), "cxf/Service.java") })
+	classpath := shared("cxf service", func() string { return buildCXF(t, Contract{Address: unreachable}.Write(t), "cxf/Service.java") })
 	s := newService(harness.Address(t))
 	argv := java(t, classpath, "Service", Contract{Address: s.URL, Only: options.Port, RM: options.RM}.Write(t), string(options.Port), s.URL)
 	if options.MTOM {
@@ -67,7 +49,7 @@ func StartCXFService(t testing.TB, options ServiceOptions) *Service {
 // version of SOAP. It serves no WSDL.
 func StartGSOAPService(t testing.TB) *Service {
 	t.Helper()
-	program := gsoapService.get(func() string { return buildGSOAP(t, Contract{Address: unreachable, Only: Soap12}.Write(t), "service") })
+	program := shared("gsoap service", func() string { return buildGSOAP(t, Contract{Address: unreachable, Only: Soap12}.Write(t), "service") })
 	address := harness.Address(t)
 	_, port, _ := net.SplitHostPort(address)
 	return newService(address).start(t, program, port)

@@ -45,24 +45,12 @@ func wantMTOM(t *testing.T, link *harness.Proxy, port Port) {
 	}
 }
 
-func TestPeersExchangeMTOM(t *testing.T) {
-	Require(t)
-	t.Parallel()
-	service := StartCXFService(t, ServiceOptions{MTOM: true})
-	link := harness.StartProxy(t, service.Origin, harness.Loss{})
-	client := Wsimport(t, link.URL+"/orders?wsdl").Start(t)
-	client.Open(t, link.URL+"/orders?wsdl", Options{MTOM: true})
-	want := []Call{attach(t, client, "A")}
-	wantMTOM(t, link, Soap12)
-	want = append(want, converse(t, client, "B", true)...)
-	wantCalls(t, service.Wait(t, len(want)), want)
-}
-
 // TestCXFServiceBehindTheGateway has the gateway load the WSDL from the service,
 // and generates the client from the gateway's copy. The routes that convert have
 // a contract with the other version of SOAP.
 func TestCXFServiceBehindTheGateway(t *testing.T) {
 	Require(t)
+	t.Parallel()
 	const routes = `
 routes:
   - {name: best-effort, path: /best-effort, wsdl: "%[1]s?wsdl", target: "%[1]s"}

@@ -9,32 +9,36 @@ import (
 )
 
 // A Stack generates a client from the WSDL at a URL. The stacks that have no
-// generator read the WSDL on each Open instead.
+// generator read the WSDL on each Open instead. WSDLs that differ only in their
+// addresses share one generated client.
 type Stack func(t testing.TB, wsdl string) Driver
 
 // CXF is Apache CXF.
 func CXF(t testing.TB, wsdl string) Driver {
 	t.Helper()
-	return Driver{argv: java(t, buildCXF(t, wsdl, "jaxws/Driver.java", "cxf/CxfDriver.java"), "CxfDriver")}
+	classpath := generated(t, "cxf", wsdl, func() string { return buildCXF(t, wsdl, "jaxws/Driver.java", "cxf/CxfDriver.java") })
+	return Driver{argv: java(t, classpath, "CxfDriver")}
 }
 
 // Wsimport is the JAX-WS reference implementation.
 func Wsimport(t testing.TB, wsdl string) Driver {
 	t.Helper()
 	jars := requireFile(t, "/usr/share/java/jaxws-rt.jar", "jaxws")
-	return Driver{argv: java(t, buildWsimport(t, wsdl, jars, "jaxws/Driver.java"), "Driver")}
+	classpath := generated(t, "wsimport", wsdl, func() string { return buildWsimport(t, wsdl, jars, "jaxws/Driver.java") })
+	return Driver{argv: java(t, classpath, "Driver")}
 }
 
 // Metro is the reference implementation with WSIT, which adds WS-RM.
 func Metro(t testing.TB, wsdl string) Driver {
 	t.Helper()
-	return Driver{argv: java(t, buildWsimport(t, wsdl, mavenClasspath(t, "metro"), "jaxws/Driver.java"), "Driver")}
+	classpath := generated(t, "metro", wsdl, func() string { return buildWsimport(t, wsdl, mavenClasspath(t, "metro"), "jaxws/Driver.java") })
+	return Driver{argv: java(t, classpath, "Driver")}
 }
 
 // GSOAP is gSOAP, in C.
 func GSOAP(t testing.TB, wsdl string) Driver {
 	t.Helper()
-	return Driver{argv: []string{buildGSOAP(t, wsdl, "client")}}
+	return Driver{argv: []string{generated(t, "gsoap", wsdl, func() string { return buildGSOAP(t, wsdl, "client") })}}
 }
 
 // Zeep is Python's zeep. It sends addressing headers whatever Options say,

@@ -6,8 +6,10 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/soapgate/soapgate/internal/testenv"
@@ -73,13 +75,40 @@ func workDir(t testing.TB, sources ...string) string {
 	return dir
 }
 
+var builds sync.Map // of *build, by key
+
+type build struct {
+	mu     sync.Mutex
+	result string
+}
+
+// shared runs a build once for all tests. If it fails, the next test tries again.
+func shared(key string, run func() string) string {
+	entry, _ := builds.LoadOrStore(key, new(build))
+	b := entry.(*build)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.result == "" {
+		b.result = run()
+	}
+	return b.result
+}
+
+var loopbackURL = regexp.MustCompile(`http://127\.0\.0\.1:\d+/[^"'?<]*`)
+
+// generated is shared for what a stack makes from the WSDL at a URL.
+func generated(t testing.TB, stack, wsdl string, run func() string) string {
+	t.Helper()
+	return shared(stack+loopbackURL.ReplaceAllString(harness.Get(t, wsdl).Body, ""), run)
+}
+
 // run runs a generator or a compiler in dir.
 func run(t testing.TB, dir string, argv ...string) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), 3*harness.Patience)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
-	cmd.Dir = dir
+	cmd.Dir, cmd.Env = dir, append(os.Environ(), "WSIMPORT_OPTS="+strings.Join(jvmFlags(), " "))
 	if out, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("%s: %v\n%.4000s", filepath.Base(argv[0]), err, out)
 	}

@@ -209,3 +209,30 @@ func submit(t *testing.T, url string, call Call, inRequest *sync.Mutex) error {
 		return fmt.Errorf("%v: %v", call, response)
 	}
 }
+
+// wantHarm keeps a test from passing over a link that did nothing.
+func wantHarm(t *testing.T, link *harness.Proxy, loss harness.Loss) {
+	t.Helper()
+	stats := link.Stats()
+	t.Logf("link: %+v", stats)
+	if loss.DropRequest > 0 && stats.DroppedRequests == 0 || loss.DropResponse > 0 && stats.DroppedResponses == 0 ||
+		loss.RepeatRequest > 0 && stats.RepeatedRequests == 0 || loss.DelayRequest > 0 && stats.DelayedRequests == 0 ||
+		loss.DelayResponse > 0 && stats.DelayedResponses == 0 {
+		t.Error("the link did not do every kind of harm")
+	}
+}
+
+// wantAction checks that a WS-RM message, such as CreateSequence, crossed the link.
+func wantAction(t *testing.T, link *harness.Proxy, version, name string) {
+	t.Helper()
+	action := map[string]string{
+		"1.0": "http://schemas.xmlsoap.org/ws/2005/02/rm/",
+		"1.1": "http://docs.oasis-open.org/ws-rx/wsrm/200702/",
+	}[version] + name
+	for _, exchange := range link.Exchanges() {
+		if exchange.Request.Action() == action && exchange.Response.Status/100 == 2 {
+			return
+		}
+	}
+	t.Errorf("no %s succeeded", action)
+}

@@ -55,9 +55,6 @@ public class CxfDriver extends Driver {
         }
         client.getInInterceptors().add(new ReplyRecorder());
         client.getOutInterceptors().add(new CorrelationKeeper());
-        client.getInInterceptors().add(new AbstractPhaseInterceptor<Message>(Phase.READ) { public void handleMessage(Message m) {} 
-        });
-        bus.getInInterceptors().add(new AbstractPhaseInterceptor<Message>(Phase.RECEIVE) { public void handleMessage(Message m) { try { byte[] b = m.getContent(java.io.InputStream.class).readAllBytes(); m.setContent(java.io.InputStream.class, new java.io.ByteArrayInputStream(b)); synchronized(bus) { var f = new java.io.FileOutputStream("/tmp/wire-in-"+options.containsKey("reply-to"), true); f.write(("< "+new String(b)+"\n").getBytes()); f.close(); } } catch (Exception e) {} } });//DEBUG
     }
 
     @Override
@@ -72,8 +69,8 @@ public class CxfDriver extends Driver {
     protected String quote(String number, String note) throws Exception {
         replies.remove(number);
         String reply = send(() -> super.quote(number, note));
-        // After an empty 202, CXF returns as if every part of the reply were null.
-        if (reliable() != null && "null\tnull".equals(reply)) {
+        // After an empty 202, CXF returns as if the reply were there, with its holders untouched.
+        if (reliable() != null && (number + "\tnull").equals(reply)) {
             reply = null;
         }
         return reply != null ? reply : reply(number).get();

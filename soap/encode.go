@@ -128,6 +128,6 @@ func (e Encoded) SetHeader(h http.Header) {
 	}
 	h["Content-Type"] = []string{e.ContentType}
 	if e.SOAPAction != "" {
-		h["SOAPAction"] = []string{e.SOAPAction} //nolint:staticcheck // not canonical, on purpose
+		h["SOAPAction"] = []string{e.SOAPAction} // not canonical, on purpose
 	}
 }

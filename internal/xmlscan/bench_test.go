@@ -53,12 +53,3 @@ func BenchmarkDecode(b *testing.B) {
 		return err
 	})
 }
-
-// drain reads every token with Next.
-func drain(s *Scanner) error {
-	for {
-		if kind, err := s.Next(); kind == EOF {
-			return err
-		}
-	}
-}

@@ -17,7 +17,8 @@ import (
 	"github.com/soapgate/soapgate/storage"
 )
 
-const maxPage = 1000
+// MaxPage is the most items that one page of a list holds.
+const MaxPage = 1000
 
 // Page is the form of every list. Next, unless null, is the cursor of the next page.
 type Page[T any] struct {
@@ -79,7 +80,7 @@ func paging(r *http.Request, filters ...string) (cursor string, limit int, err e
 	if limit, err = strconv.Atoi(cmp.Or(query.Get("limit"), "100")); err != nil || limit < 1 {
 		return "", 0, &problem{http.StatusBadRequest, "limit must be a number above 0"}
 	}
-	return query.Get("cursor"), min(limit, maxPage), nil
+	return query.Get("cursor"), min(limit, MaxPage), nil
 }
 
 func (a api) list(w http.ResponseWriter, r *http.Request, f storage.Filter) error {

@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"errors"
+	"fmt"
 	"os"
 	"time"
 
@@ -10,25 +12,37 @@ import (
 
 	"github.com/soapgate/soapgate/internal/config"
 	"github.com/soapgate/soapgate/internal/server"
+	"github.com/soapgate/soapgate/storage"
 )
 
 func serveCommand() *cobra.Command {
-	var file string
 	cmd := &cobra.Command{
-		Use: "serve", Short: "Run the gateway", Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			c, err := config.Load(file)
-			if err != nil {
-				return err
-			}
-			s, err := server.Start(cmd.Context(), c, newLogger(c.Log))
-			if err != nil {
-				return err
-			}
-			return s.Run(cmd.Context())
-		},
+		Use:   "serve",
+		Short: "Run the gateway",
+		Long: `Run the gateway until it is interrupted or gets SIGTERM. It creates or migrates
+its database first, and logs to standard error.
+
+A stop gives waiting callers 15 seconds and deliveries under way 25. A second
+signal ends the process at once. Either way, what was acknowledged is kept.`,
+		Example: `  soapgate serve
+  soapgate serve --config /etc/soapgate/soapgate.yaml`,
+		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	cmd.Flags().StringVarP(&file, "config", "c", "soapgate.yaml", "the configuration `file`")
+	var file configFile
+	file.register(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		c, err := file.load()
+		if err != nil {
+			return err
+		}
+		s, err := server.Start(cmd.Context(), c, newLogger(c.Log))
+		if errors.Is(err, storage.ErrInUse) {
+			return fmt.Errorf("%w. Stop the other gateway, or give this one its own data_dir", err)
+		} else if err != nil {
+			return err
+		}
+		return s.Run(cmd.Context())
+	}
 	return cmd
 }
 
@@ -39,8 +53,7 @@ func newLogger(c config.Log) *zap.Logger {
 	form := zap.NewProductionEncoderConfig()
 	form.EncodeTime, form.EncodeDuration = zapcore.ISO8601TimeEncoder, zapcore.StringDurationEncoder
 	encoder := zapcore.NewJSONEncoder(form)
-	info, err := os.Stderr.Stat()
-	if terminal := err == nil && info.Mode()&os.ModeCharDevice != 0; c.Format == config.LogConsole || c.Format == config.LogAuto && terminal {
+	if c.Format == config.LogConsole || c.Format == config.LogAuto && isTerminal(os.Stderr) {
 		encoder = zapcore.NewConsoleEncoder(form)
 	}
 	return zap.New(zapcore.NewSamplerWithOptions(zapcore.NewCore(encoder, zapcore.Lock(os.Stderr), level), time.Second, 100, 100))

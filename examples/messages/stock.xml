@@ -1,0 +1,3 @@
+<GetStock xmlns="urn:example:orders">
+  <Item>widget</Item>
+</GetStock>

@@ -221,10 +221,33 @@ func (s *Scanner) Skip() error {
 	if err := s.atStart(); err != nil {
 		return err
 	}
-	for depth := len(s.open); ; {
-		kind, err := s.Next()
-		if err != nil || kind == EndElement && len(s.open) == depth {
-			return err
+	if s.empty {
+		_, err := s.Next()
+		return err
+	}
+	// This is Next in a loop, less the work of stopping at each token.
+	for data, depth := s.data, len(s.open); ; {
+		var err error
+		i := skip(data, s.pos, plainText)
+		s.start, s.pos = i, i
+		switch {
+		case i+1 >= len(data) || data[i] != '<' || data[i+1] == '!' || data[i+1] == '?':
+			err = s.token()
+		case data[i+1] != '/':
+			if err = s.startTag(i); err == nil && s.empty {
+				s.closeElement()
+			}
+		case len(s.open) > depth:
+			if err = s.endTag(i); err == nil {
+				s.closeElement()
+			}
+		default:
+			if err = s.endTag(i); err == nil {
+				return nil
+			}
+		}
+		if err != nil {
+			return s.stop(err)
 		}
 	}
 }

@@ -8,12 +8,28 @@ import (
 	"unicode/utf8"
 )
 
-// qname scans a qualified name (Namespaces 4).
+// qname scans a qualified name (Namespaces 4). It takes the usual one, which is
+// right and all ASCII, without a further call.
 func (s *Scanner) qname(i int, what string) (qname, error) {
 	data := s.data
-	if q := asciiName(data, i); q.end > i {
-		return q, nil
+	for local := i; uint(local) < uint(len(data)) && class[data[local]]&nameStart != 0; {
+		end := skip(data, local+1, nameChar)
+		if uint(end) >= uint(len(data)) || data[end] >= utf8.RuneSelf {
+			break
+		}
+		if data[end] != ':' {
+			return qname{i, local, end}, nil
+		}
+		if local > i {
+			break
+		}
+		local = end + 1
 	}
+	return s.anyQName(i, what)
+}
+
+func (s *Scanner) anyQName(i int, what string) (qname, error) {
+	data := s.data
 	q := qname{i, i, NCNameEnd(data, i)}
 	if q.end == i {
 		return q, s.expected(i, what)
@@ -29,25 +45,6 @@ func (s *Scanner) qname(i int, what string) (qname, error) {
 		return q, s.errorf(q.end, "a second colon in the name that starts with %s", s.show(q))
 	}
 	return q, nil
-}
-
-// asciiName is the short way for the usual name. It returns an empty name for
-// any other, and for one that is wrong.
-func asciiName(data []byte, i int) qname {
-	for local := i; uint(local) < uint(len(data)) && class[data[local]]&nameStart != 0; {
-		end := skip(data, local+1, nameChar)
-		if uint(end) >= uint(len(data)) || data[end] >= utf8.RuneSelf {
-			break
-		}
-		if data[end] != ':' {
-			return qname{i, local, end}
-		}
-		if local > i {
-			break
-		}
-		local = end + 1
-	}
-	return qname{}
 }
 
 // startTag scans a start tag or an empty-element tag (XML 3.1).
@@ -130,9 +127,12 @@ func (s *Scanner) attribute(i int) (int, error) {
 			return 0, err
 		}
 	}
-	s.raw = append(s.raw, rawAttr{name: name, value: span{start, i}, binding: noBinding, escaped: escaped})
-	if string(s.prefix(name)) == "xmlns" || string(data[name.start:name.end]) == "xmlns" {
-		err = s.declare(&s.raw[len(s.raw)-1])
+	// Filled in place, to save a copy.
+	s.raw = append(s.raw, rawAttr{})
+	a := &s.raw[len(s.raw)-1]
+	a.name, a.value, a.binding, a.escaped = name, span{start, i}, noBinding, escaped
+	if data[name.start] == 'x' && (string(s.prefix(name)) == "xmlns" || string(data[name.start:name.end]) == "xmlns") {
+		err = s.declare(a)
 	}
 	return i + 1, err
 }

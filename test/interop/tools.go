@@ -116,7 +116,10 @@ func run(t testing.TB, dir string, argv ...string) {
 
 // jvmFlags favour a quick start over top speed.
 func jvmFlags() []string {
-	return []string{"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xshare:auto", "-XX:-UsePerfData", "-Dfile.encoding=UTF-8"}
+	return []string{
+		"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xms128m", "-Xshare:auto", "-XX:-UsePerfData", "-Dfile.encoding=UTF-8",
+		"-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote", "-XX:-PrintWarnings",
+	}
 }
 
 func java(t testing.TB, classpath string, args ...string) []string {

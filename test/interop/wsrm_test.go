@@ -85,12 +85,15 @@ routes:
 		rm        string
 		port      Port
 		decoupled bool
+		last      string // the message with which it ends a sequence
+		// repeatsClose is set if it repeats a lost CloseSequence or TerminateSequence.
+		repeatsClose bool
 	}{
-		{name: "gsoap", stack: GSOAP, rm: "1.1", port: Soap12},
-		{name: "cxf", stack: CXF, rm: "1.1", port: Soap12},
-		{name: "cxf decoupled", stack: CXF, rm: "1.1", port: Soap11, decoupled: true},
-		{name: "cxf 2005", stack: CXF, rm: "1.0", port: Soap11},
-		{name: "metro", stack: Metro, rm: "1.1", port: Soap12},
+		{name: "gsoap", stack: GSOAP, rm: "1.1", port: Soap12, last: "TerminateSequence", repeatsClose: true},
+		{name: "cxf", stack: CXF, rm: "1.1", port: Soap12, last: "CloseSequence"},
+		{name: "cxf decoupled", stack: CXF, rm: "1.1", port: Soap11, last: "CloseSequence", decoupled: true},
+		{name: "cxf 2005", stack: CXF, rm: "1.0", port: Soap11, last: "TerminateSequence"},
+		{name: "metro", stack: Metro, rm: "1.1", port: Soap12, last: "TerminateSequence"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
@@ -113,13 +116,16 @@ routes:
 			client, calls := c.stack(t, wsdl).Start(t), Workload(oneWayCount, requestCount)
 			client.Open(t, wsdl, options)
 			killDuring(t, gateway.Restart, len(calls), backend.Count, func() error { return client.Send(calls) })
-			closeSequence(t, client, link, c.name == "gsoap")
+			if !c.repeatsClose {
+				link.Heal()
+			}
+			must(t, client.Close())
 
 			// The last call is a request that has had its reply, so all has arrived.
 			wantCalls(t, withoutRepeats(t, backend.Requests()), calls)
 			wantHarm(t, link, loss)
 			wantAction(t, link, c.rm, "CreateSequence")
-			wantEnd(t, link, c.rm)
+			wantAction(t, link, c.rm, c.last)
 			if dead := gateway.DeadLetters(); len(dead) > 0 {
 				t.Errorf("dead letters: %v", dead)
 			}

@@ -1,6 +1,8 @@
 import java.io.PrintStream;
 import java.nio.charset.StandardCharsets;
 import java.util.List;
+import java.util.logging.Level;
+import java.util.logging.Logger;
 import javax.jws.WebService;
 import javax.xml.namespace.QName;
 import javax.xml.ws.Holder;
@@ -26,6 +28,7 @@ public class Service implements Orders {
 
     public static void main(String[] args) throws Exception {
         System.setOut(System.err);
+        Logger.getLogger("").setLevel(Level.WARNING);
         Bus bus = BusFactory.getDefaultBus();
         RMConfiguration configuration = bus.getExtension(RMManager.class).getConfiguration();
         // The policy of February 2005 cannot say this.

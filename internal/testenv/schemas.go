@@ -38,6 +38,12 @@ func envelopeSchemas(withAddressing10 bool) []schemaFile {
 	}
 }
 
+// CanValidate reports whether ValidateEnvelopes would not skip the test.
+func CanValidate() bool {
+	_, err := exec.LookPath("xmllint")
+	return err == nil && os.Getenv("SOAPGATE_TEST_SCHEMAS") != "" || os.Getenv("SOAPGATE_TEST_STRICT") != ""
+}
+
 // ValidateEnvelopes fails the test unless every envelope is valid against the
 // official schemas of SOAP, WS-Addressing, WS-ReliableMessaging and
 // WS-MakeConnection. Elements that these do not declare pass unchecked. It may

@@ -215,6 +215,7 @@ func (b *Backend) serve(w http.ResponseWriter, r *http.Request) {
 		Method: r.Method, URI: r.RequestURI, Host: r.Host,
 		Content: Content{Header: r.Header, Body: string(body)}, gone: r.Context(),
 	}
+	Witness(b.t, request.Content)
 	b.mu.Lock()
 	request.Number = len(b.requests) + 1
 	b.requests = append(b.requests, request)

@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"compress/gzip"
 	"io"
 	"mime"
 	"mime/multipart"
@@ -24,7 +25,7 @@ func (c Content) Parts() []Content {
 		return nil
 	}
 	var parts []Content
-	reader := multipart.NewReader(strings.NewReader(c.Body), parameters["boundary"])
+	reader := multipart.NewReader(strings.NewReader(c.Inflated()), parameters["boundary"])
 	for {
 		part, err := reader.NextRawPart()
 		if err != nil {
@@ -38,12 +39,36 @@ func (c Content) Parts() []Content {
 	}
 }
 
-// XML returns the envelope's text: the body, or the first of its parts.
+// XML returns the envelope's text: the body, or its root part.
 func (c Content) XML() string {
-	if parts := c.Parts(); len(parts) > 0 {
-		return parts[0].Body
+	parts := c.Parts()
+	if len(parts) == 0 {
+		return c.Inflated()
 	}
-	return c.Body
+	_, parameters, _ := mime.ParseMediaType(c.Header.Get("Content-Type")) // Parts has read it
+	for _, part := range parts {
+		if start := parameters["start"]; start != "" && strings.Trim(part.Header.Get("Content-Id"), "<>") == strings.Trim(start, "<>") {
+			return part.Body
+		}
+	}
+	return parts[0].Body
+}
+
+// Inflated returns the body with its Content-Encoding undone, or "" if the two
+// do not agree.
+func (c Content) Inflated() string {
+	if c.Header.Get("Content-Encoding") != "gzip" {
+		return c.Body
+	}
+	reader, err := gzip.NewReader(strings.NewReader(c.Body))
+	if err != nil {
+		return ""
+	}
+	data, err := io.ReadAll(reader)
+	if err != nil {
+		return ""
+	}
+	return string(data)
 }
 
 // FindAll returns the elements at an etree path, such as "//Body/*". A name

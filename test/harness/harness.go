@@ -58,10 +58,16 @@ func Scratch(t testing.TB) string {
 	return scratch
 }
 
+// Race reports whether the tests, and so the binary, have the race detector.
+func Race() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
+
 var build = sync.OnceValues(func() (string, error) {
 	path := filepath.Join(scratch, "soapgate")
 	args := []string{"build", "-buildvcs=false", "-o", path}
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if Race() {
 		args = append(args, "-race")
 	}
 	cmd := exec.Command("go", append(args, "github.com/soapgate/soapgate/cmd/soapgate")...)

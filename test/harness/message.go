@@ -133,6 +133,7 @@ func Post(t testing.TB, url string, message Message) Response {
 	if err != nil {
 		t.Fatal(err)
 	}
+	Witness(t, response.Content)
 	return response
 }
 
@@ -163,6 +164,9 @@ func Do(t testing.TB, request *http.Request) Response {
 	response, err := do(request)
 	if err != nil {
 		t.Fatal(err)
+	}
+	if request.Method != http.MethodGet {
+		Witness(t, response.Content)
 	}
 	return response
 }

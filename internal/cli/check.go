@@ -105,7 +105,7 @@ func (r routeTrial) run(cmd *cobra.Command, c *config.Config, checker *gateway.C
 		}
 	})
 	if x.Fault != nil {
-		return exitf(exitRefused, "the gateway would answer with the fault %s", printable(x.Fault.Error()))
+		return exitf(exitRefused, "the gateway would answer with a %s", printable(x.Fault.Error()))
 	}
 	return err
 }

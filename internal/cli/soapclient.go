@@ -137,7 +137,7 @@ func (c *soapClient) post(ctx context.Context, to *url.URL, m *soap.Message) (*a
 	}
 	switch {
 	case a.message != nil && a.message.Fault() != nil:
-		a.refusal = exitf(exitFor(a.status), "HTTP %d, fault %s", a.status, printable(a.message.Fault().Error()))
+		a.refusal = exitf(exitFor(a.status), "HTTP %d, %s", a.status, printable(a.message.Fault().Error()))
 	case response.Header.Get("Location") != "" && a.status/100 == 3:
 		a.refusal = exitf(exitRefused, "HTTP %d: the service has moved; send to %q", a.status, response.Header.Get("Location"))
 	case a.status/100 != 2:

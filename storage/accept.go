@@ -211,3 +211,9 @@ func (tx *Tx) Promise(id ID) {
 		tx.mark(e, leased)
 	}
 }
+
+// Digest returns the Digest with which a message was accepted, if any.
+func (tx *Tx) Digest(id ID) (digest []byte) {
+	tx.query("SELECT digest FROM messages WHERE id = ?", []any{int64(id)}, func(r row) error { return r.Scan(&digest) })
+	return digest
+}

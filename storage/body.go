@@ -16,7 +16,8 @@ type Body struct {
 	Data [][]byte
 }
 
-func (b Body) size() (n int) {
+// Size is the length of the content.
+func (b Body) Size() (n int) {
 	for _, piece := range b.Data {
 		n += len(piece)
 	}
@@ -46,7 +47,7 @@ func chunkCount(size int64) int64 { return max(1, (size+chunkSize-1)/chunkSize) 
 
 // putBody writes b under new ids.
 func (tx *Tx) putBody(b Body) StoredBody {
-	stored := StoredBody{Meta: b.Meta, Size: int64(b.size())}
+	stored := StoredBody{Meta: b.Meta, Size: int64(b.Size())}
 	count := chunkCount(stored.Size)
 	stored.id = tx.reserve(count)
 	meta, pieces, piece := blob(b.Meta), b.Data, []byte{}

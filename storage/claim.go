@@ -36,6 +36,8 @@ type Claimed struct {
 type Delivery struct {
 	ID   ID
 	Lane string
+	// Position is its place in an ordered lane, which a retry may change.
+	Position int64
 	// Try counts from 1.
 	Try int
 	// Sent says that an earlier try may have reached the target.
@@ -186,7 +188,7 @@ func (tx *Tx) lease(e candidate) *Delivery {
 		tx.record(e.id, "taken-over", "the node that was sending it stopped or lost the database")
 	}
 	d := &Delivery{
-		ID: ID(e.id), Lane: strings.TrimPrefix(e.lane, e.queue+"\n"), Try: int(e.tries + 1),
+		ID: ID(e.id), Lane: strings.TrimPrefix(e.lane, e.queue+"\n"), Position: e.position, Try: int(e.tries + 1),
 		Sent: e.flags&flagSent != 0, TTL: micros(e.expires - tx.now), Body: e.body,
 		token: e.token + 1, lane: e.lane,
 	}

@@ -31,6 +31,8 @@ type GateItem struct {
 	Message ID
 	// Reply is the number that its reply was given, if any.
 	Reply int64
+	// Size is what it adds to the gate's Bytes.
+	Size int64
 }
 
 type itemKey struct{ gate, number int64 }
@@ -49,7 +51,7 @@ var (
 	insertGate  = insertInto("gates", "name text, id, alias text, owner text, open, bytes, due_at, state bytea")
 	updateGate  = updateOf("gates", "open, bytes, due_at, state bytea, name text")
 	stepGate    = updateOf("gates", "open, bytes, state bytea, name text")
-	upsertItem  = upsertInto("gate_items", 2, "gate, number, message, reply")
+	upsertItem  = upsertInto("gate_items", 2, "gate, number, message, reply, size")
 	upsertOwner = upsertInto("gate_owners", 1, "owner text, open, bytes")
 )
 
@@ -150,10 +152,13 @@ func (tx *Tx) owner(name string) *owner {
 
 // Items returns a gate's items with numbers from first to last, in order.
 func (tx *Tx) Items(g *Gate, first, last int64) (items []GateItem) {
-	tx.query("SELECT number, message, reply FROM gate_items WHERE gate = ? AND number >= ? AND number <= ? ORDER BY number",
+	if first > last {
+		return nil
+	}
+	tx.query("SELECT number, message, reply, size FROM gate_items WHERE gate = ? AND number >= ? AND number <= ? ORDER BY number",
 		[]any{g.id, first, last}, func(r row) error {
 			var item GateItem
-			err := r.Scan(&item.Number, &item.Message, &item.Reply)
+			err := r.Scan(&item.Number, &item.Message, &item.Reply, &item.Size)
 			items = append(items, item)
 			return err
 		})
@@ -181,7 +186,7 @@ func (tx *Tx) saveGates() {
 	}
 	tx.changedGates = tx.changedGates[:0]
 	for key, item := range tx.items {
-		tx.write(upsertItem, key.gate, key.number, int64(item.Message), item.Reply)
+		tx.write(upsertItem, key.gate, key.number, int64(item.Message), item.Reply, item.Size)
 	}
 	clear(tx.items)
 	for name, o := range tx.owners {

@@ -162,6 +162,15 @@ func (tx *Tx) saveQueues() {
 	tx.flush()
 }
 
+// Backlog counts a queue's entries that are held, waiting or in flight.
+func (tx *Tx) Backlog(queue string) int64 { return tx.queue(queue).backlog }
+
+// Placed reports whether a message is still to be delivered from a position.
+func (tx *Tx) Placed(id ID, position int64) bool {
+	e := tx.entry(id)
+	return e != nil && e.position == position && (e.state != dead || position != 0)
+}
+
 // Queue is what waits for one target.
 type Queue struct {
 	Name string

@@ -162,7 +162,7 @@ func TestGates(t *testing.T) {
 			g := tx.GateByAlias("x")
 			g.Open, g.Bytes, g.Due = false, 3, g.Due.Add(time.Hour)
 			tx.SaveGate(g)
-			if items := tx.Items(g, 1, 4); g.Name != "b" || len(items) != 1 || items[0] != (GateItem{2, 20, 1}) {
+			if items := tx.Items(g, 1, 4); g.Name != "b" || len(items) != 1 || items[0] != (GateItem{2, 20, 1, 0}) {
 				t.Errorf("gate %s has %v", g.Name, items)
 			}
 			if usage := tx.Usage("p"); usage != (Usage{1, 13}) || tx.Gate("c") != nil {

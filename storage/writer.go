@@ -83,7 +83,7 @@ func (s *Store) gather(first *step) []*step {
 	batch := []*step{first}
 	for size := 0; len(batch) < maxSteps; {
 		for _, m := range batch[len(batch)-1].reads.Messages {
-			size += m.Body.size()
+			size += m.Body.Size()
 		}
 		if len(s.steps) == 0 {
 			runtime.Gosched() // callers that the last commit woke may be about to submit

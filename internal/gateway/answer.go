@@ -16,6 +16,7 @@ import (
 
 	"github.com/soapgate/soapgate/soap"
 	"github.com/soapgate/soapgate/wsaddr"
+	"github.com/soapgate/soapgate/wsrm"
 )
 
 // retryAfter is what a caller is advised to wait when the gateway cannot say.
@@ -45,22 +46,27 @@ func (c *call) unavailable(cause error, reason string) *soap.Fault {
 	return withCause(c.wsa.Version.EndpointUnavailable(retryAfter, reason), cause)
 }
 
+// asFault keeps any other error's text from the caller.
+func asFault(err error) *soap.Fault {
+	if f, ok := errors.AsType[*soap.Fault](err); ok {
+		return f
+	}
+	return withCause(receiverFault(0, "The gateway failed to process the message."), err)
+}
+
 // refuse answers with the gateway's own fault. It goes on the HTTP response
 // whatever FaultTo says, since a 202 would claim that the message was taken.
 func (c *call) refuse(err error) {
-	var f *soap.Fault
-	if !errors.As(err, &f) {
-		f = withCause(receiverFault(0, "The gateway failed to process the message."), err)
-	}
-	o := c.origin()
+	f, o := asFault(err), c.origin()
 	if o.SOAP == 0 {
 		o.SOAP = c.guessVersion(f)
 	}
 	status := c.faultStatus(f.HTTPStatus(o.SOAP))
-	reference := rand.Text()[:12]
-	c.logFault(f, status, reference)
-
-	f.Reason += " (log reference " + reference + ")"
+	if len(f.Subcodes) > 0 && f.Subcodes[0].Local == string(wsrm.UnknownSequence) {
+		c.unknownSequences.Do(func() { c.logFault(f, status) })
+	} else {
+		c.logFault(f, status)
+	}
 	if f.Node == "" { // SOAP 1.2 Part 1, 5.4.3
 		f.Node = c.ownAddress()
 	}
@@ -99,7 +105,9 @@ func (c *call) faultStatus(status int) int {
 	return status
 }
 
-func (c *call) logFault(f *soap.Fault, status int, reference string) {
+// logFault adds the log line's reference to f's reason.
+func (c *call) logFault(f *soap.Fault, status int) {
+	reference := rand.Text()[:12]
 	level := zap.InfoLevel // a caller's mistake is not the operator's trouble
 	if f.Code == soap.Receiver {
 		level = zap.WarnLevel
@@ -115,6 +123,7 @@ func (c *call) logFault(f *soap.Fault, status int, reference string) {
 		fields = append(fields, zap.String("message_id", clip(c.wsa.MessageID)))
 	}
 	c.log.Log(level, "fault", fields...)
+	f.Reason += " (log reference " + reference + ")"
 }
 
 // clip shortens a peer's text for a log or a reason.
@@ -131,7 +140,9 @@ func (c *call) relay(status int, m *soap.Message, id string) error {
 		if status < http.StatusBadRequest || converted && (status == http.StatusBadRequest || status == http.StatusInternalServerError) {
 			status = f.HTTPStatus(o.SOAP)
 		}
-		status = c.faultStatus(status)
+		if status = c.faultStatus(status); c.rm.Sequence != nil {
+			status = http.StatusInternalServerError // under any other, WCF does not see the fault's number
+		}
 	}
 	c.write(status, m)
 	return nil

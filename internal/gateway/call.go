@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"encoding/xml"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +13,7 @@ import (
 	"github.com/soapgate/soapgate/internal/spool"
 	"github.com/soapgate/soapgate/soap"
 	"github.com/soapgate/soapgate/wsaddr"
+	"github.com/soapgate/soapgate/wsrm"
 )
 
 // minRate, in bytes a second, is the least that a caller must average once
@@ -70,6 +72,11 @@ func (c *call) process() error {
 	if err := c.endpoint.address(&c.request); err != nil {
 		return err
 	}
+	if c.endpoint.durable != nil {
+		if handled, err := c.processReliable(); handled || err != nil {
+			return err
+		}
+	}
 	if err := c.chooseRoute(); err != nil {
 		return err
 	}
@@ -83,13 +90,17 @@ func (c *call) process() error {
 func (e *endpoint) address(r *request) (err error) {
 	r.wsa, err = wsaddr.Read(r.message)
 	// A header that is not understood comes before any other fault (SOAP 1.2 Part 1, 2.6).
-	if notUnderstood := r.message.ProcessAsIntermediary(wsaddr.Understands); notUnderstood != nil {
+	if notUnderstood := r.message.ProcessAsIntermediary(e.understands); notUnderstood != nil {
 		return notUnderstood
 	}
 	if err == nil {
 		e.identify(r)
 	}
 	return err
+}
+
+func (e *endpoint) understands(header xml.Name) bool {
+	return wsaddr.Understands(header) || e.durable != nil && wsrm.Understands(header)
 }
 
 func (c *call) chooseRoute() (err error) {
@@ -109,11 +120,11 @@ func (c *call) chooseRoute() (err error) {
 }
 
 func (c *call) checkCallback(header string, to *wsaddr.EndpointReference) error {
-	if !elsewhere(to) {
+	if !elsewhere(to) || c.endpoint.durable != nil && wsrm.IsPolled(to) {
 		return nil
 	}
 	if err := c.guard.Check(to.Address); err != nil {
-		return c.wsa.Version.InvalidHeader(header, wsaddr.InvalidAddress, fmt.Sprintf("wsa:%s: %v.", header, err))
+		return c.wsa.Version.InvalidHeader(header, wsaddr.InvalidAddress, fmt.Sprintf("%s: %v.", header, err))
 	}
 	return nil
 }

@@ -2,10 +2,13 @@ package gateway
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/soapgate/soapgate/internal/callback"
 	"github.com/soapgate/soapgate/internal/dispatch"
@@ -13,6 +16,7 @@ import (
 	"github.com/soapgate/soapgate/soap"
 	"github.com/soapgate/soapgate/storage"
 	"github.com/soapgate/soapgate/wsaddr"
+	"github.com/soapgate/soapgate/wsrm"
 )
 
 // callbackFor makes an answer into a message for the caller's ReplyTo or
@@ -25,24 +29,38 @@ func (r *route) callbackFor(o *origin, answer *soap.Message, id string) (*storag
 	if err := o.reply(answer, id); err != nil {
 		return nil, err
 	}
-	h, _ := wsaddr.Read(answer)
-	body, err := meta{Address: to.Address}.pack(answer)
+	return r.addressed(o.Partner, answer, meta{Address: to.Address, Sequence: o.Sequence, Number: o.Number})
+}
+
+// addressed describes to the store a message for an address that partner named.
+func (r *route) addressed(partner string, m *soap.Message, mt meta) (*storage.Message, error) {
+	h, _ := wsaddr.Read(m)
+	body, err := mt.pack(m)
 	if err != nil {
 		return nil, err
 	}
 	return &storage.Message{
-		Route: r.Name, Partner: o.Partner, MessageID: h.MessageID, Action: h.Action,
-		Queue: queueFor(to.Address), Priority: defaultPriority, TTL: r.TTL, Body: body,
+		Route: r.Name, Partner: partner, MessageID: h.MessageID, Action: h.Action,
+		Queue: queueFor(partner, mt.Address), Priority: defaultPriority, TTL: r.TTL, Body: body,
 	}, nil
 }
 
 // queueFor gives each server a queue, so that a dead one delays no other.
-func queueFor(address string) string {
+func queueFor(partner, address string) string {
+	if wsrm.IsPolled(&wsaddr.EndpointReference{Address: address}) {
+		return polledQueue + hashOf(partner, address)
+	}
 	u, err := url.Parse(address)
 	if err != nil {
 		return callbackQueue
 	}
 	return callbackQueue + clip(strings.ToLower(u.Scheme+"://"+u.Host))
+}
+
+// hashOf makes a short name of texts that callers choose.
+func hashOf(texts ...string) string {
+	sum := sha256.Sum256([]byte(strings.Join(texts, "\x00")))
+	return hex.EncodeToString(sum[:16])
 }
 
 // follow stores a message that another has led to, and ties their histories.
@@ -58,16 +76,21 @@ func (g *Gateway) follow(tx *storage.Tx, cause storage.ID, m *storage.Message) e
 // sendElsewhere commits an answer for the caller's ReplyTo or FaultTo, and
 // then acknowledges the call.
 func (c *call) sendElsewhere(answer *soap.Message, id string) error {
+	err := c.queueAnswer(answer, id)
+	if err == nil {
+		c.acknowledge()
+	}
+	return err
+}
+
+func (c *call) queueAnswer(answer *soap.Message, id string) error {
 	queued, err := c.route.callbackFor(c.origin(), answer, id)
-	if err != nil {
+	if queued == nil {
 		return err
 	}
-	if queued != nil {
-		if _, err := c.store.Accept(context.WithoutCancel(c.r.Context()), queued); err != nil {
-			return c.unavailable(err, "The service has processed the message, but the gateway cannot store its answer.")
-		}
+	if _, err := c.store.Accept(context.WithoutCancel(c.r.Context()), queued); err != nil {
+		return c.unavailable(err, "The service has processed the message, but the gateway cannot store its answer.")
 	}
-	c.acknowledge()
 	return nil
 }
 
@@ -95,6 +118,9 @@ func (t *callbackTarget) Deliver(ctx context.Context, batch []*dispatch.Job) []d
 	}
 	if err != nil {
 		return []dispatch.Result{{Verdict: dispatch.Rejected, Reason: err.Error()}}
+	}
+	if err := t.stamp(ctx, mt, m); err != nil {
+		return []dispatch.Result{{RetryAfter: time.Second}}
 	}
 	response, err := t.sender.Post(ctx, to, m, http.Header{"Idempotency-Key": {job.Key}})
 	result := classify(response, err, t.config.Callbacks.Retry.Faults)

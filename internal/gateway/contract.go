@@ -175,7 +175,7 @@ func (c *call) serveContract() bool {
 		c.w.Header().Set("Retry-After", "2")
 		http.Error(c.w, "The gateway has not been able to fetch this WSDL yet.", http.StatusServiceUnavailable)
 	default:
-		document, ok := loaded.Document(c.r.URL.RawQuery, wsdl.ServeOptions{Address: c.ownAddress()})
+		document, ok := loaded.Document(c.r.URL.RawQuery, c.endpoint.presentation(c.ownAddress()))
 		if !ok {
 			http.Error(c.w, "The WSDL has no such document. It starts at ?wsdl.", http.StatusNotFound)
 			break
@@ -184,4 +184,28 @@ func (c *call) serveContract() bool {
 		c.writeBody(http.StatusOK, [][]byte{document})
 	}
 	return true
+}
+
+// presentation states the gateway's own policy, never a target's.
+func (e *endpoint) presentation(address string) wsdl.ServeOptions {
+	o := wsdl.ServeOptions{Address: address}
+	if e.durable == nil {
+		return o
+	}
+	rm := e.durable.ReliableMessaging
+	policy := wsdl.RMPolicy{Optional: !rm.Required, Assurance: wsdl.ExactlyOnce, InOrder: true, InactivityTimeout: rm.MaxIdle}
+	if rm.Version == config.RM10 {
+		policy.Version = wsdl.RM10
+	}
+	for _, r := range e.routes {
+		o.StripReliableMessaging = o.StripReliableMessaging || r.reliable != 0
+		policy.InOrder = policy.InOrder && r.Ordered
+		if r.Assurance == config.AtMostOnce {
+			policy.Assurance = wsdl.AtMostOnce
+		}
+	}
+	if rm.Configured {
+		o.ReliableMessaging = &policy
+	}
+	return o
 }

@@ -5,7 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"strings"
+
+	"github.com/beevik/etree"
 
 	"github.com/soapgate/soapgate/internal/config"
 	"github.com/soapgate/soapgate/internal/xmlscan"
@@ -26,7 +29,7 @@ func (c *call) accept() error {
 	if err := c.checkStorable(); err != nil {
 		return err
 	}
-	m, err := c.entry(o)
+	m, err := c.entry(meta{Origin: o})
 	if err != nil {
 		return err
 	}
@@ -77,21 +80,25 @@ func (c *call) dropBody() {
 
 // checkStorable refuses now what could only fail, or do harm, later.
 func (c *call) checkStorable() error {
-	for _, block := range c.message.Headers() {
-		if !xmlscan.Is(block, wsse, "Security") {
-			continue
-		}
-		for _, token := range xmlscan.Children(block, wsse, "UsernameToken") {
-			if xmlscan.Child(token, wsse, "Password") != nil {
-				return senderFault(0, "The message has a wsse:Password, and this route would have to store it. "+
-					"Send it without one, or through a best-effort route.")
-			}
-		}
+	if len(passwords(c.message)) > 0 {
+		return senderFault(0, "The message has a wsse:Password, and this route would have to store it. "+
+			"Send it without one, or through a best-effort route.")
 	}
 	if c.route.soap != 0 && c.route.soap != c.message.Version && c.message.Header(wsse, "Security") != nil {
 		return c.checkConvertible()
 	}
 	return nil
+}
+
+func passwords(m *soap.Message) (found []*etree.Element) {
+	for _, block := range m.Headers() {
+		if xmlscan.Is(block, wsse, "Security") {
+			for _, token := range xmlscan.Children(block, wsse, "UsernameToken") {
+				found = append(found, xmlscan.Children(token, wsse, "Password")...)
+			}
+		}
+	}
+	return found
 }
 
 // checkConvertible tries on a copy what a signature may forbid.
@@ -108,14 +115,20 @@ func (c *call) checkConvertible() error {
 }
 
 // entry describes the message to the store, all but its id.
-func (c *call) entry(o *origin) (*storage.Message, error) {
-	body, err := meta{Header: c.passedHeaders(), Origin: o}.pack(c.message)
+func (c *call) entry(mt meta) (*storage.Message, error) {
+	mt.Header = c.passedHeaders()
+	body, err := mt.pack(c.message)
 	m := &storage.Message{
 		Route: c.route.Name, Partner: c.partner, Action: c.action, Queue: c.route.queue, Priority: defaultPriority,
-		TTL: c.route.TTL, MaxBacklog: int64(c.route.MaxBacklog), Request: !o.OneWay, Body: body,
+		TTL: c.route.TTL, MaxBacklog: int64(c.route.MaxBacklog), Request: !mt.Origin.OneWay, Body: body,
 	}
-	if c.route.Ordered {
+	switch {
+	case c.route.Ordered && c.rm.Sequence != nil:
+		m.Lane = sequenceGate + c.rm.Sequence.Identifier
+	case c.route.Ordered:
 		m.Lane = "partner/" + c.partner
+	case c.route.reliable != 0: // each lane has one sequence towards the target
+		m.Lane = fmt.Sprint("slot/", rand.N(c.route.Target.Concurrency))
 	}
 	return m, err
 }
@@ -138,6 +151,9 @@ func (c *call) setID(m *storage.Message) error {
 	}
 	if id = strings.TrimSpace(id); len(id) > maxIDLength {
 		return c.wsa.Version.InvalidHeader("MessageID", "", fmt.Sprintf("The message's id is longer than %d bytes.", maxIDLength))
+	}
+	if s := c.rm.Sequence; id == "" && s != nil {
+		id = numberedID(*s)
 	}
 	if m.MessageID = id; id != "" && c.route.Assurance.EliminatesDuplicates() {
 		digest := c.message.ContentDigest(c.action)
@@ -250,18 +266,25 @@ func (c *call) answerWith(id storage.ID, outcome storage.Outcome) error {
 	return c.sendElsewhere(reply, derivedID(key, "reply"))
 }
 
-// loadReply reads a stored reply, whose memory is the call's from then on.
 func (c *call) loadReply(body storage.StoredBody) (status int, m *soap.Message, err error) {
+	mt, m, err := c.load(body)
+	if err != nil {
+		return 0, nil, c.unavailable(err, "The request was delivered, but its reply cannot be read now; "+c.repeatAdvice())
+	}
+	return mt.Status, m, nil
+}
+
+// load reads a stored message, whose memory is the call's from then on.
+func (c *call) load(body storage.StoredBody) (mt meta, m *soap.Message, err error) {
 	c.memory.Release()
 	var data []byte
 	if c.memory, err = c.responses.Reserve(c.r.Context(), body.Size); err == nil {
 		data, err = c.store.Load(context.WithoutCancel(c.r.Context()), body)
 	}
 	if err != nil {
-		return 0, nil, c.unavailable(err, "The request was delivered, but its reply cannot be read now; "+c.repeatAdvice())
+		return mt, nil, err
 	}
-	mt, m, err := unpack(body.Meta, data)
-	return mt.Status, m, err
+	return unpack(body.Meta, data)
 }
 
 func undeliverable(key string) *soap.Fault {

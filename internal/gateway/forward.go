@@ -32,7 +32,7 @@ func (r *route) adapt(req *request, newID func() string) error {
 	}
 	h.Version = cmp.Or(r.addressing, h.Version, wsaddr.V10)
 	if h.To != "" || complete || r.Target.To != "" {
-		h.To = cmp.Or(r.Target.To, r.Target.URL)
+		h.To = r.to()
 	}
 	if h.MessageID == "" && (complete || r.Assurance.Durable()) {
 		h.MessageID = newID()
@@ -48,6 +48,9 @@ func (r *route) adapt(req *request, newID func() string) error {
 	wsaddr.Write(m, h)
 	return nil
 }
+
+// to is the wsa:To of what goes to the target.
+func (r *route) to() string { return cmp.Or(r.Target.To, r.Target.URL) }
 
 // payloadAction stands in where neither the caller nor a WSDL names an action.
 func payloadAction(m *soap.Message) string {

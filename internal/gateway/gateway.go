@@ -15,9 +15,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/gorilla/mux"
 	"go.uber.org/zap"
+	"golang.org/x/time/rate"
 
 	"github.com/soapgate/soapgate/internal/callback"
 	"github.com/soapgate/soapgate/internal/config"
@@ -32,6 +34,7 @@ import (
 const (
 	routeQueue    = "route/"    // + the route's name
 	callbackQueue = "callback/" // + scheme, host and port
+	polledQueue   = "polled/"   // + a hash of a MakeConnection address; nothing is sent from it
 )
 
 // Options are a gateway's parts.
@@ -56,6 +59,8 @@ type Gateway struct {
 	guard     *callback.Guard
 	callbacks *callbackTarget
 	senders   []*sender.Sender
+	// A sender may ask after a sequence that is gone for days on end.
+	unknownSequences rate.Sometimes
 
 	// A request or a delivery waits for a response's memory while holding its
 	// own, so one budget for all could deadlock.
@@ -73,6 +78,7 @@ func New(ctx context.Context, o Options) (*Gateway, error) {
 	g := &Gateway{
 		config: c, store: o.Store, log: o.Log, targets: map[string]dispatch.Target{},
 		requests: budget(), deliveries: budget(), responses: budget(),
+		unknownSequences: rate.Sometimes{First: 3, Interval: time.Minute},
 	}
 	var err error
 	if g.endpoints, err = newEndpoints(c); err != nil {
@@ -90,9 +96,12 @@ func New(ctx context.Context, o Options) (*Gateway, error) {
 			HandlerFunc(func(w http.ResponseWriter, r *http.Request) { g.serve(e, w, r) })
 		for _, r := range e.routes {
 			forbidden = append(forbidden, r.Target.URL)
-			r.sender = g.newSender(sender.Options{Timeout: r.Retry.Timeout, Fresh: r.Assurance == config.AtMostOnce})
+			r.sender = g.newSender(sender.Options{Timeout: r.Retry.Timeout, Fresh: r.once()})
 			// A best-effort route has one too, for what it stored while it was durable.
 			g.targets[r.queue] = &routeTarget{g, r}
+			if r.reliable != 0 {
+				g.targets[r.queue] = &sourceTarget{routeTarget{g, r}}
+			}
 		}
 	}
 	g.metrics = metrics.New(g.store, queueLabel, slices.Collect(maps.Keys(g.targets)))
@@ -125,7 +134,7 @@ func (g *Gateway) Metrics() http.Handler { return g.metrics.Handler() }
 func (g *Gateway) Dispatching() dispatch.Options {
 	return dispatch.Options{
 		Store: g.store, Targets: g.target, Memory: g.deliveries, Log: g.log,
-		Chores:  []func(context.Context) (bool, error){g.retryContracts},
+		Chores:  []func(context.Context) (bool, error){g.retryContracts, g.sweepGates},
 		Observe: func(queue string, v dispatch.Verdict) { g.metrics.Try(queueLabel(queue), v.String()) },
 	}
 }

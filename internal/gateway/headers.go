@@ -34,7 +34,7 @@ func endToEnd(to, from http.Header) {
 // passedHeaders are the caller's HTTP headers that go on to the target: all
 // that are end to end, or on a durable route only forward_headers.
 func (c *call) passedHeaders() http.Header {
-	durable := c.route.Assurance.Durable()
+	durable := c.route.Assurance.Durable() || c.rm.Sequence != nil
 	if durable && len(c.route.ForwardHeaders) == 0 {
 		return nil
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/xml"
 	"slices"
+	"strings"
 
 	"github.com/google/uuid"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/soapgate/soapgate/soap"
 	"github.com/soapgate/soapgate/wsaddr"
 	"github.com/soapgate/soapgate/wsdl"
+	"github.com/soapgate/soapgate/wsrm"
 )
 
 // origin is what it takes to answer a message. It is stored with it.
@@ -22,6 +24,9 @@ type origin struct {
 	FaultTo    *wsaddr.EndpointReference `json:"fault_to,omitempty"`
 	OneWay     bool                      `json:"one_way,omitempty"`
 	Partner    string                    `json:"partner,omitempty"`
+	// Sequence and Number are a request's place in a WS-RM sequence.
+	Sequence string `json:"sequence,omitempty"`
+	Number   int64  `json:"number,omitempty"`
 
 	// These come from the message itself.
 	action    string
@@ -30,7 +35,7 @@ type origin struct {
 
 func (c *call) origin() *origin {
 	o := &origin{
-		Addressing: c.wsa.Version, MessageID: c.wsa.MessageID, ReplyTo: c.wsa.ReplyTo, FaultTo: c.wsa.FaultTo,
+		Addressing: c.wsa.Version, MessageID: c.wsa.MessageID, ReplyTo: unlessDefault(c.wsa.ReplyTo), FaultTo: c.wsa.FaultTo,
 		Partner: c.partner, action: c.action, operation: c.operation,
 	}
 	if c.message != nil {
@@ -39,10 +44,18 @@ func (c *call) origin() *origin {
 	if c.route != nil {
 		o.OneWay = c.route.oneWay(&c.request)
 	}
-	if o.ReplyTo != nil && o.ReplyTo.IsAnonymous() && len(o.ReplyTo.Parameters) == 0 {
-		o.ReplyTo = nil // the default, and not worth storing
+	if s := c.rm.Sequence; s != nil && !o.OneWay {
+		o.Sequence, o.Number = s.Identifier, s.MessageNumber
 	}
 	return o
+}
+
+// unlessDefault spares the store a plain anonymous reference.
+func unlessDefault(to *wsaddr.EndpointReference) *wsaddr.EndpointReference {
+	if to != nil && to.IsAnonymous() && len(to.Parameters) == 0 {
+		return nil
+	}
+	return to
 }
 
 // elsewhere reports whether to is an address that has to be called.
@@ -127,7 +140,8 @@ func (o *origin) address(m *soap.Message, h wsaddr.Headers, to *wsaddr.EndpointR
 		h.To = ""
 	}
 	h.RelatesTo = slices.DeleteFunc(h.RelatesTo, func(r wsaddr.Relationship) bool { return r.Type == "" })
-	if o.MessageID != "" {
+	// WCF and CXF take whatever relates to a request for its reply.
+	if o.MessageID != "" && !strings.HasSuffix(action, "/"+string(wsrm.Acknowledgement)) {
 		h.RelatesTo = slices.Insert(h.RelatesTo, 0, wsaddr.Relationship{ID: o.MessageID})
 	}
 	// The back end's own addresses are no business of the caller's.

@@ -13,6 +13,7 @@ import (
 	"github.com/soapgate/soapgate/soap"
 	"github.com/soapgate/soapgate/wsaddr"
 	"github.com/soapgate/soapgate/wsdl"
+	"github.com/soapgate/soapgate/wsrm"
 )
 
 // treeWeight is about how many times its size a payload takes as a tree.
@@ -25,6 +26,9 @@ type endpoint struct {
 	routes   []*route
 	contract *contract // nil without a WSDL
 	weight   int64     // memory for each byte of a request
+	// durable is its first durable route. With one, the path ends WS-RM itself;
+	// without, it passes it through.
+	durable *route
 }
 
 type route struct {
@@ -34,6 +38,7 @@ type route struct {
 	url        *url.URL
 	soap       soap.Version   // the target's; zero for the caller's
 	addressing wsaddr.Version // likewise
+	reliable   wsrm.Version   // the target's; zero for none
 	sender     *sender.Sender
 }
 
@@ -53,13 +58,20 @@ func newEndpoints(c *config.Config) ([]*endpoint, error) {
 		if err != nil {
 			return nil, fmt.Errorf("route %s: %w", settings.Name, err)
 		}
-		e.routes = append(e.routes, &route{
+		r := &route{
 			Route: settings, endpoint: e, queue: routeQueue + settings.Name, url: target,
 			soap: map[string]soap.Version{config.SOAP11: soap.V11, config.SOAP12: soap.V12}[settings.Target.SOAP],
 			addressing: map[string]wsaddr.Version{
 				config.Addressing10: wsaddr.V10, config.Addressing200408: wsaddr.V200408,
 			}[settings.Target.Addressing],
-		})
+			reliable: reliableVersion(settings.Target.ReliableMessaging),
+		}
+		if r.reliable != 0 && r.addressing == 0 {
+			r.addressing = wsaddr.V10
+		}
+		if e.routes = append(e.routes, r); e.durable == nil && r.Assurance.Durable() {
+			e.durable = r
+		}
 		if settings.Match.XPath != nil || settings.MessageID.XPath != nil {
 			e.weight = treeWeight
 		}
@@ -75,12 +87,20 @@ func newEndpoints(c *config.Config) ([]*endpoint, error) {
 	return endpoints, nil
 }
 
+func reliableVersion(name string) wsrm.Version {
+	return map[string]wsrm.Version{config.RM10: wsrm.V10, config.RM11: wsrm.V11}[name]
+}
+
+// once reports whether a message that may have arrived is never sent again.
+func (r *route) once() bool { return r.Assurance == config.AtMostOnce && r.reliable == 0 }
+
 func (e *endpoint) serves(path string) bool { return path == e.path || path == e.slashed }
 
 // request is what routing knows of a message.
 type request struct {
 	message *soap.Message
 	wsa     wsaddr.Headers
+	rm      wsrm.Headers // zero where WS-RM is passed through
 	// action is wsa:Action, or else that of HTTP, or else the operation's.
 	action    string
 	operation wsdl.Operation // zero if the WSDL does not have it

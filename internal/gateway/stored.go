@@ -19,10 +19,16 @@ type meta struct {
 	// Of a message for a route's target:
 	Header http.Header `json:"header,omitempty"`
 	Origin *origin     `json:"origin,omitempty"`
+	// Unrouted marks a dead letter that no route took.
+	Unrouted bool `json:"unrouted,omitempty"`
 	// Of a stored reply:
 	Status int `json:"status,omitempty"`
 	// Of a message for an address that a caller named:
 	Address string `json:"address,omitempty"`
+	// Sequence has WS-RM headers added as it leaves: those of the reply to the
+	// request with that Number, or with no Number an acknowledgement.
+	Sequence string `json:"sequence,omitempty"`
+	Number   int64  `json:"number,omitempty"`
 }
 
 // pack returns m as the store takes it, sharing its bytes.

@@ -27,7 +27,7 @@ func policyOf(retry config.Retry, concurrency int) dispatch.Policy {
 
 func (t *routeTarget) Policy() dispatch.Policy {
 	p := policyOf(t.route.Retry, t.route.Target.Concurrency)
-	p.Once, p.Hold = t.route.Assurance == config.AtMostOnce, t.route.OnFailure == config.Hold
+	p.Once, p.Hold = t.route.once(), t.route.OnFailure == config.Hold
 	return p
 }
 
@@ -51,6 +51,9 @@ func (t *routeTarget) prepare(job *dispatch.Job) (*outgoing, error) {
 		return nil, err
 	}
 	t.route.endpoint.identify(req)
+	if key, _ := t.route.mismatch(req); mt.Unrouted && key != "" {
+		return nil, fmt.Errorf("route %s does not take it: see its match.%s", t.route.Name, key)
+	}
 	mt.Origin.action, mt.Origin.operation = req.action, req.operation
 	if mt.Header == nil {
 		mt.Header = make(http.Header, 4)

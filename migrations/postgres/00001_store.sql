@@ -111,6 +111,7 @@ CREATE TABLE gate_items (
     number  bigint NOT NULL,
     message bigint NOT NULL,
     reply   bigint NOT NULL,
+    size    bigint NOT NULL,
     PRIMARY KEY (gate, number)
 );
 

@@ -53,7 +53,7 @@ CREATE INDEX gates_alias ON gates (alias, id) WHERE alias <> '';
 CREATE INDEX gates_due ON gates (due_at) WHERE due_at > 0;
 
 CREATE TABLE gate_items (
-    gate INTEGER NOT NULL, number INTEGER NOT NULL, message INTEGER NOT NULL, reply INTEGER NOT NULL,
+    gate INTEGER NOT NULL, number INTEGER NOT NULL, message INTEGER NOT NULL, reply INTEGER NOT NULL, size INTEGER NOT NULL,
     PRIMARY KEY (gate, number)
 ) WITHOUT ROWID;
 

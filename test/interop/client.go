@@ -53,8 +53,8 @@ type Options struct {
 	Addressing bool
 	MTOM       bool   // the Java stacks
 	ReplyTo    string // CXF: the URL of its decoupled endpoint
-	// Reliable turns on gSOAP's WS-RM 1.1, which takes calls in the application.
-	// CXF and Metro follow the WSDL's policy instead.
+	// Reliable turns on gSOAP's WS-RM, which takes calls in the application; the
+	// WSDL's policy picks the version. CXF and Metro follow the policy alone.
 	Reliable bool
 }
 

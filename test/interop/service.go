@@ -45,11 +45,13 @@ func StartCXFService(t testing.TB, options ServiceOptions) *Service {
 	return s.start(t, argv...)
 }
 
-// StartGSOAPService starts a gSOAP server that demands WS-RM 1.1, in either
-// version of SOAP. It serves no WSDL.
-func StartGSOAPService(t testing.TB) *Service {
+// StartGSOAPService starts a gSOAP server that demands WS-RM "1.1" or "1.0", in
+// either version of SOAP. It serves no WSDL.
+func StartGSOAPService(t testing.TB, rm string) *Service {
 	t.Helper()
-	program := shared("gsoap service", func() string { return buildGSOAP(t, Contract{Address: unreachable, Only: Soap12}.Write(t), "service") })
+	program := shared("gsoap service "+rm, func() string {
+		return buildGSOAP(t, Contract{Address: unreachable, Only: Soap12, RM: rm}.Write(t), "service")
+	})
 	address := harness.Address(t)
 	_, port, _ := net.SplitHostPort(address)
 	return newService(address).start(t, program, port)

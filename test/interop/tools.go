@@ -177,7 +177,7 @@ func buildGSOAP(t testing.TB, wsdl, role string) string {
 	writeFile(t, filepath.Join(dir, "typemap.dat"), read(requireFile(t, gsoapHome+"/WS/typemap.dat", "gsoap"))+source(t, "gsoap/typemap.dat"))
 	run(t, dir, testenv.Program(t, "wsdl2h", "gsoap"), "-c", "-t", "typemap.dat", "-o", "orders.h", wsdl)
 	// The drivers always link the WS-RM plugin; wsdl2h imports it only for a policy.
-	if header := read(filepath.Join(dir, "orders.h")); !strings.Contains(header, "\n#import \"wsrm.h\"") {
+	if header := read(filepath.Join(dir, "orders.h")); !strings.Contains(header, "\n#import \"wsrm") {
 		writeFile(t, filepath.Join(dir, "orders.h"), header+"\n#import \"wsrm.h\"\n")
 	}
 	run(t, dir, testenv.Program(t, "soapcpp2", "gsoap"), "-c", "-a", "-L", "-w", "-x", "-I"+gsoapHome+"/import:"+gsoapHome, "orders.h")
@@ -188,11 +188,16 @@ func buildGSOAP(t testing.TB, wsdl, role string) string {
 	}
 	writeFile(t, filepath.Join(dir, "orders.nsmap"), read(tables[0]))
 
+	// For February 2005, the header of gSOAP 2.8.124's plugin contradicts its code.
+	writeFile(t, filepath.Join(dir, "wsrmapi.c"), read(gsoapHome+"/plugin/wsrmapi.c"))
+	writeFile(t, filepath.Join(dir, "wsrmapi.h"),
+		strings.Replace(read(gsoapHome+"/plugin/wsrmapi.h"), "TerminateSequenceType *res", "TerminateSequenceResponseType *res", 1))
+
 	// The -D flags must match those that libgsoap was built with.
 	argv := []string{
 		testenv.Program(t, "gcc", "gcc"), "-DWITH_IPV6", "-DWITH_DOM", "-I.", "-I" + gsoapHome + "/plugin", "-o", role,
 		role + ".c", "soapC.c", "soapClient.c",
-		gsoapHome + "/plugin/wsaapi.c", gsoapHome + "/plugin/wsrmapi.c", gsoapHome + "/custom/duration.c",
+		gsoapHome + "/plugin/wsaapi.c", "wsrmapi.c", gsoapHome + "/custom/duration.c",
 	}
 	if role == "service" {
 		argv = append(argv, "soapServer.c")

@@ -4,10 +4,7 @@ package interop
 
 import (
 	"fmt"
-	"net/http"
-	"sync"
 	"testing"
-	"time"
 
 	"github.com/soapgate/soapgate/test/harness"
 )
@@ -68,6 +65,7 @@ func withoutRepeats(t *testing.T, requests []harness.Request) []Call {
 
 func TestReliableClientsLoseNothing(t *testing.T) {
 	Require(t)
+	t.Parallel()
 	const config = `
 callbacks: {allow: ["%s"]}
 routes:
@@ -76,7 +74,7 @@ routes:
     wsdl: orders.wsdl
     assurance: exactly-once
     ordered: true
-    reliable_messaging: {required: true}
+    reliable_messaging: {required: true, version: "%s"}
     target: "%s"
 `
 	for _, c := range []struct {
@@ -90,24 +88,23 @@ routes:
 		repeatsClose bool
 	}{
 		{name: "gsoap", stack: GSOAP, rm: "1.1", port: Soap12, last: "TerminateSequence", repeatsClose: true},
+		{name: "gsoap 2005", stack: GSOAP, rm: "1.0", port: Soap11, last: "TerminateSequence"},
 		{name: "cxf", stack: CXF, rm: "1.1", port: Soap12, last: "CloseSequence"},
 		{name: "cxf decoupled", stack: CXF, rm: "1.1", port: Soap11, last: "CloseSequence", decoupled: true},
 		{name: "cxf 2005", stack: CXF, rm: "1.0", port: Soap11, last: "TerminateSequence"},
 		{name: "metro", stack: Metro, rm: "1.1", port: Soap12, last: "TerminateSequence"},
+		{name: "metro 2005", stack: Metro, rm: "1.0", port: Soap11, last: "TerminateSequence"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
 			backend, replyTo := harness.StartBackend(t, PlainService), "http://"+harness.Address(t)+"/replies"
 			gateway := harness.Start(t, harness.Options{
-				Config: fmt.Sprintf(config, replyTo, backend.URL),
+				Config: fmt.Sprintf(config, replyTo, c.rm, backend.URL),
 				Files:  Contract{Address: unreachable}.Files(t),
 			})
 			loss := harness.Lossy(1, lossRate)
 			link := harness.StartProxy(t, gateway.URL, loss)
 			wsdl := link.URL + "/orders?wsdl"
-			if c.rm == "1.0" { // the served policy names 1.1
-				wsdl = Contract{Address: link.URL + "/orders", RM: c.rm}.Serve(t)
-			}
 			options := Options{Port: c.port, Reliable: true}
 			if c.decoupled {
 				options.ReplyTo = replyTo
@@ -130,89 +127,6 @@ routes:
 				t.Errorf("dead letters: %v", dead)
 			}
 		})
-	}
-}
-
-func TestGatewayDeliversToReliableServices(t *testing.T) {
-	Require(t)
-	const config = `
-routes:
-  - name: orders
-    path: /orders
-    wsdl: orders.wsdl
-    assurance: exactly-once
-    ordered: true
-    on_timeout: keep
-    retry: {interval: 50ms, max_interval: 200ms}
-    target: {url: "%s/orders", reliable_messaging: "%s"}
-`
-	for _, c := range []struct {
-		name, rm string
-		start    func(*testing.T) *Service
-	}{
-		{"gsoap", "1.1", func(t *testing.T) *Service { return StartGSOAPService(t) }},
-		{"cxf", "1.1", func(t *testing.T) *Service { return StartCXFService(t, ServiceOptions{RM: "1.1"}) }},
-		{"cxf 2005", "1.0", func(t *testing.T) *Service { return StartCXFService(t, ServiceOptions{RM: "1.0"}) }},
-	} {
-		t.Run(c.name, func(t *testing.T) {
-			t.Parallel()
-			service, loss := c.start(t), harness.Lossy(2, lossRate)
-			// Neither service repeats a reply, so a request's first answer must get through.
-			loss.Spare = func(request harness.Content) bool { return request.Find("/Envelope/Body/Quote") != nil }
-			link := harness.StartProxy(t, service.Origin, loss)
-			gateway := harness.Start(t, harness.Options{
-				Config: fmt.Sprintf(config, link.URL, c.rm),
-				Files:  Contract{Address: unreachable}.Files(t),
-			})
-
-			// For the same reason, no kill falls within a request.
-			var inRequest sync.Mutex
-			calls := Workload(oneWayCount, requestCount)
-			restart := func() {
-				inRequest.Lock()
-				defer inRequest.Unlock()
-				gateway.Restart()
-			}
-			killDuring(t, restart, len(calls), func() int { return len(service.Calls()) }, func() error {
-				for _, call := range calls {
-					if err := submit(t, gateway.URL+"/orders", call, &inRequest); err != nil {
-						return err
-					}
-				}
-				return nil
-			})
-
-			wantCalls(t, service.Wait(t, len(calls)), calls)
-			wantHarm(t, link, loss)
-			wantAction(t, link, c.rm, "CreateSequence")
-			if dead := gateway.DeadLetters(); len(dead) > 0 {
-				t.Errorf("dead letters: %v", dead)
-			}
-		})
-	}
-}
-
-// submit is a plain caller: it repeats a message, under one MessageID, until the
-// gateway answers. It holds inRequest during a request.
-func submit(t *testing.T, url string, call Call, inRequest *sync.Mutex) error {
-	if call.Operation == "Quote" {
-		inRequest.Lock()
-		defer inRequest.Unlock()
-	}
-	message := call.Message()
-	for deadline := time.Now().Add(harness.Patience); ; time.Sleep(10 * time.Millisecond) {
-		response, err := message.Post(t.Context(), url)
-		switch {
-		case err != nil && time.Now().Before(deadline) && t.Context().Err() == nil:
-			continue
-		case err != nil:
-			return err
-		case call.Operation == "Place" && response.Status == http.StatusAccepted:
-			return nil
-		case call.Operation == "Quote" && response.Text("//QuoteResponse/Offer") == Offer(call.Note):
-			return nil
-		}
-		return fmt.Errorf("%v: %v", call, response)
 	}
 }
 

@@ -113,17 +113,25 @@ static int all_acknowledged(void)
 static int end_sequence(struct soap *soap)
 {
   int tries = 0;
+  if (!all_acknowledged())
+    return soap_sender_fault(soap, "some messages are not acknowledged", NULL);
   while (soap_wsrm_close(soap, sequence, soap_wsa_rand_uuid(soap)))
     if (!again(soap, &tries))
       return soap->error;
-  if (!all_acknowledged())
-    return soap_sender_fault(soap, "the sequence closed with unacknowledged messages", NULL);
   while (soap_wsrm_terminate(soap, sequence, soap_wsa_rand_uuid(soap)))
+  {
+#ifdef SOAP_WSRM_2005
+    /* The answer terminates the offered sequence. gSOAP expects its own identifier
+       there, and so refuses even the answer of a gSOAP service. */
+    if (soap->status == 200 && sequence->fault == wsrm__UnknownSequence)
+      break;
+#endif
     if (!again(soap, &tries))
       return soap->error;
+  }
   soap_wsrm_seq_free(soap, sequence);
   sequence = NULL;
-  return SOAP_OK;
+  return soap->error = SOAP_OK;
 }
 
 static int open_port(struct soap *soap, char **fields, int count)

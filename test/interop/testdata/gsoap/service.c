@@ -1,4 +1,4 @@
-/* The gSOAP service: service PORT. It demands WS-RM 1.1, takes each message once
+/* The gSOAP service: service PORT. It demands WS-RM, takes each message once
    and in order, and prints it. */
 #include "soapH.h"
 #include "orders.nsmap"

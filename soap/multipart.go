@@ -277,9 +277,7 @@ func (pkg *mimePackage) checkIncludes(text []byte, maxDepth int) *Fault {
 		if kind != xmlscan.StartElement || !s.Is(namespaceXOP, "Include") {
 			continue
 		}
-		href, _ := s.Attr("", "href")
-		scheme, id, _ := strings.Cut(trimSpace(href), ":")
-		if p := pkg.find(id); !strings.EqualFold(scheme, "cid") || p == nil || p == pkg.root {
+		if href, _ := s.Attr("", "href"); pkg.included(href) == nil {
 			return badRequest("an xop:Include refers to %q, which is not an attachment of this message", clip(href))
 		}
 	}

@@ -1,0 +1,97 @@
+package wssec
+
+import (
+	"crypto/rand"
+	"crypto/rsa"
+	"crypto/sha1"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/beevik/etree"
+
+	"github.com/soapgate/soapgate/internal/xmlscan"
+	"github.com/soapgate/soapgate/soap"
+)
+
+// Encryption says how to encrypt the Body: with AES-256, under a new key that is
+// sent by RSA-OAEP. MTOM attachments are moved into the Body first. A message
+// with other attachments is refused, since they would travel in the clear.
+type Encryption struct {
+	// Certificate is the recipient's.
+	Certificate *x509.Certificate
+	// CBC replaces AES-GCM, for the peers that have nothing else, such as WCF.
+	CBC bool
+	// BeforeSigning has the signature cover the ciphertext, not the plaintext.
+	BeforeSigning bool
+}
+
+// Check reports whether Secure can encrypt this way.
+func (e *Encryption) Check() error {
+	if e.Certificate == nil {
+		return errors.New("encrypting needs the recipient's certificate")
+	}
+	if e.Certificate.PublicKeyAlgorithm != x509.RSA {
+		return fmt.Errorf("%s has no RSA key, which encrypting needs", describeCertificate(e.Certificate))
+	}
+	if err := checkKey(e.Certificate.PublicKey); err != nil {
+		return fmt.Errorf("%s is refused: %w", describeCertificate(e.Certificate), err)
+	}
+	return nil
+}
+
+// encrypt replaces the Body's content, and returns the EncryptedKey for the header.
+func (e *Encryption) encrypt(m *soap.Message) (*etree.Element, error) {
+	plain, xop := m.Body(), newIncludes(m)
+	var err error
+	if xop != nil {
+		if plain, err = xop.inlineBody(); err != nil {
+			return nil, err
+		}
+	}
+	if len(m.Attachments()) > len(xop.ids()) {
+		return nil, errors.New("the message has an attachment that its Body does not include by MTOM, which would travel in the clear")
+	}
+	algorithm := aes256GCM
+	if e.CBC {
+		algorithm = aes256CBC
+	}
+	secret := make([]byte, blockCiphers[algorithm].keySize)
+	rand.Read(secret)
+	sealed, err := blockCiphers[algorithm].seal(secret, plain)
+	if err != nil {
+		return nil, err
+	}
+	wrapped, err := rsa.EncryptOAEP(sha1.New(), rand.Reader, e.Certificate.PublicKey.(*rsa.PublicKey), secret, nil)
+	if err != nil {
+		return nil, err
+	}
+
+	data, dataID := newEncrypted("EncryptedData", algorithm)
+	data.CreateAttr("Type", nsXEnc+"Content")
+	key, keyID := newEncrypted("EncryptedKey", rsaOAEPMGF1P)
+	addKeyInfo(key, e.Certificate, IssuerSerial)
+	addBase64(key.CreateElement("xenc:CipherData"), "xenc:CipherValue", wrapped)
+	key.CreateElement("xenc:ReferenceList").CreateElement("xenc:DataReference").CreateAttr("URI", "#"+dataID)
+
+	reference := addTokenReference(data)
+	reference.CreateAttr("xmlns:wsse11", nsWSSE11)
+	reference.CreateAttr("wsse11:TokenType", oasis11+"soap-message-security-1.1#EncryptedKey") // BSP R3069
+	reference.CreateElement("wsse:Reference").CreateAttr("URI", "#"+keyID)
+	addBase64(data.CreateElement("xenc:CipherData"), "xenc:CipherValue", sealed)
+
+	if err := m.SetBody(xmlscan.Append(make([]byte, 0, len(sealed)/3*4+1024), data), math.MaxInt32); err != nil {
+		return nil, err
+	}
+	m.RemoveAttachments(xop.ids()...)
+	return key, nil
+}
+
+func newEncrypted(local, algorithm string) (el *etree.Element, id string) {
+	el, id = newElement("xenc", nsXEnc, local), newID()
+	el.CreateAttr("xmlns:ds", nsDS)
+	el.CreateAttr("Id", id)
+	addAlgorithm(el, "xenc:EncryptionMethod", algorithm)
+	return el, id
+}

@@ -1,0 +1,142 @@
+package wssec
+
+import (
+	"crypto"
+	"strings"
+
+	"github.com/beevik/etree"
+	dsig "github.com/russellhaering/goxmldsig"
+
+	"github.com/soapgate/soapgate/internal/xmlscan"
+)
+
+// signature is a ds:Signature (XML Signature 1.1, 4), as read and then as verified.
+type signature struct {
+	element, signedInfo *etree.Element
+	c14n                c14nMethod
+	method              signatureMethod
+	value               []byte
+	references          []reference
+	key                 keyInfo
+
+	canonical []byte  // SignedInfo
+	signer    *Signer // once the value has verified
+	verified  bool    // its references have been looked at
+	covered   []*etree.Element
+	included  *includes // the attachments that it covers
+}
+
+type reference struct {
+	uri       string
+	enveloped bool
+	c14n      c14nMethod
+	hash      crypto.Hash
+	digest    []byte
+}
+
+// readSignature reads a child of the Security header or, if header is nil, a
+// signature in a payload. Only there is inclusive canonicalization allowed.
+func (p *processor) readSignature(el, header *etree.Element) (s *signature, err error) {
+	s = &signature{element: el, included: newIncludes(p.m)}
+	if s.signedInfo, err = exactlyOne(el, nsDS, "SignedInfo"); err != nil {
+		return nil, err
+	}
+	if s.value, err = p.binaryChild(el, "SignatureValue"); err != nil {
+		return nil, err
+	}
+	method, err := exactlyOne(s.signedInfo, nsDS, "CanonicalizationMethod")
+	if err != nil {
+		return nil, err
+	}
+	if s.c14n, err = readC14N(method, header == nil); err != nil {
+		return nil, err
+	}
+	if s.method, err = readAlgorithm(s.signedInfo, nsDS, "SignatureMethod", signatureMethods); err != nil {
+		return nil, err
+	}
+	references := xmlscan.Children(s.signedInfo, nsDS, "Reference")
+	if n := len(references); n == 0 || n > maxReferences {
+		return nil, invalidSecurity.errorf("the signature has %d references; it takes 1 to %d", n, maxReferences)
+	}
+	s.references = make([]reference, len(references))
+	for i, el := range references {
+		if s.references[i], err = p.readReference(el, header == nil); err != nil {
+			return nil, err
+		}
+	}
+	s.key, err = p.readKeyInfo(el, header)
+	return s, err
+}
+
+func (p *processor) readReference(el *etree.Element, inPayload bool) (r reference, err error) {
+	r.uri = attr(el, "URI")
+	if _, err := fragmentID(r.uri); err != nil && (!inPayload || r.uri != "") {
+		return r, err
+	}
+	if r.hash, err = readAlgorithm(el, nsDS, "DigestMethod", digestMethods); err != nil {
+		return r, err
+	}
+	if r.digest, err = p.binaryChild(el, "DigestValue"); err != nil {
+		return r, err
+	}
+	parent, err := atMostOne(el, nsDS, "Transforms")
+	if err != nil {
+		return r, err
+	}
+	transforms := xmlscan.Children(parent, nsDS, "Transform")
+	// node-soap names this transform although its signature lies outside the target.
+	if r.enveloped = len(transforms) > 0 && attr(transforms[0], "Algorithm") == envelopedSignature; r.enveloped {
+		transforms = transforms[1:]
+	}
+	for _, transform := range transforms {
+		if r.c14n, err = readC14N(transform, inPayload); err != nil {
+			return r, err
+		}
+	}
+	if len(transforms) == 0 && inPayload {
+		r.c14n.inclusive = true // XML Signature 1.1, 4.4.3.2
+	} else if len(transforms) != 1 {
+		return r, unsupportedAlgorithm.errorf("the transforms of the reference %q must end in one exclusive canonicalization", clip(r.uri))
+	}
+	return r, nil
+}
+
+func readC14N(el *etree.Element, inPayload bool) (c14nMethod, error) {
+	algorithm := attr(el, "Algorithm")
+	// A reference within a document never selects comments (XML Signature 1.1, 4.4.3.3).
+	switch plain := strings.TrimSuffix(algorithm, "WithComments"); {
+	case algorithm == exclusiveC14N, inPayload && plain == exclusiveC14N:
+		list, err := atMostOne(el, exclusiveC14N, "InclusiveNamespaces")
+		return c14nMethod{prefixes: parsePrefixList(attr(list, "PrefixList"))}, err
+	case inPayload:
+		if id := dsig.AlgorithmID(strings.TrimSuffix(plain, "#")); id == dsig.CanonicalXML10RecAlgorithmId || id == dsig.CanonicalXML11AlgorithmId {
+			return c14nMethod{inclusive: true}, nil
+		}
+	}
+	return c14nMethod{}, unsupportedAlgorithm.errorf("the %s %q is not supported; use %s", el.Tag, clip(algorithm), exclusiveC14N)
+}
+
+// readAlgorithm looks up the Algorithm of parent's one child with this name.
+func readAlgorithm[T any](parent *etree.Element, namespace, local string, allowed map[string]T) (value T, err error) {
+	el, err := exactlyOne(parent, namespace, local)
+	if err != nil {
+		return value, err
+	}
+	value, ok := allowed[attr(el, "Algorithm")]
+	if !ok {
+		err = unsupportedAlgorithm.errorf("the %s %q is not supported", local, clip(attr(el, "Algorithm")))
+	}
+	return value, err
+}
+
+func (p *processor) binaryChild(parent *etree.Element, local string) ([]byte, error) {
+	el, err := exactlyOne(parent, nsDS, local)
+	if err != nil {
+		return nil, err
+	}
+	data, err := p.consumed.binary(el)
+	if err != nil {
+		return nil, invalidSecurity.hide(err)
+	}
+	return data, nil
+}

@@ -1,5 +1,3 @@
-//go:build wsrm
-
 package interop
 
 import (

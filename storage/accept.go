@@ -180,34 +180,40 @@ func (tx *Tx) Release(id ID) bool {
 }
 
 // Withdraw takes back a withdrawable message that was never sent, and forgets
-// its duplicate key. If it is too late for that, the message can never be
-// withdrawn again, so the caller may promise that it stays.
-func (tx *Tx) Withdraw(id ID) bool {
-	e := tx.entry(id)
-	if e == nil || e.flags&flagWithdrawable == 0 {
-		return false
-	}
-	if e.state != waiting || e.flags&flagSent != 0 {
+// its duplicate key. One that is in flight is pending: it is withdrawn if that
+// try turns out Unsent, unless Promise comes first. Any other stays for good.
+func (tx *Tx) Withdraw(id ID) (pending bool) {
+	switch e := tx.entry(id); {
+	case e == nil || e.flags&flagWithdrawable == 0:
+	case e.state == inFlight:
+		e.flags |= flagWithdrawing
+		tx.mark(e, leased)
+		return true
+	case e.state != waiting || e.flags&flagSent != 0:
 		tx.Promise(id)
-		return false
+	default:
+		tx.withdraw(e)
 	}
+	return false
+}
+
+func (tx *Tx) withdraw(e *entry) {
 	tx.flush()
 	tx.db.exec("UPDATE messages SET keep_until = 0 WHERE id = ?", e.id)
 	for _, keys := range tx.known {
 		for _, key := range keys {
-			if key.id == id {
+			if key.id == ID(e.id) {
 				key.keepUntil = 0
 			}
 		}
 	}
 	tx.end(e, Outcome{State: Withdrawn, Reason: "its caller stopped waiting before it was sent"})
-	return true
 }
 
 // Promise keeps a message from being withdrawn.
 func (tx *Tx) Promise(id ID) {
 	if e := tx.entry(id); e != nil && e.flags&flagWithdrawable != 0 {
-		e.flags &^= flagWithdrawable
+		e.flags &^= flagWithdrawable | flagWithdrawing
 		tx.mark(e, leased)
 	}
 }

@@ -135,7 +135,14 @@ func TestWithdraw(t *testing.T) {
 		withdraw := func(id ID, want bool) {
 			t.Helper()
 			var got bool
-			if f.update(func(tx *Tx) { got = tx.Withdraw(id) }); got != want {
+			f.update(func(tx *Tx) {
+				live := tx.entry(id) != nil
+				if tx.Withdraw(id) {
+					tx.Promise(id)
+				}
+				got = live && tx.entry(id) == nil
+			})
+			if got != want {
 				t.Fatalf("Withdraw = %v, want %v", got, want)
 			}
 		}

@@ -144,3 +144,6 @@ func boolInt(b bool) int64 {
 	}
 	return 0
 }
+
+// lastRune ends the range of names that begin with a prefix.
+const lastRune = "\U0010FFFF"

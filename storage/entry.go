@@ -30,6 +30,7 @@ const (
 	flagWithdrawable                   // nobody was promised its delivery
 	flagRequest
 	flagTransient
+	flagWithdrawing // its caller has gone during a try
 )
 
 type change int

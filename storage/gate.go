@@ -218,12 +218,12 @@ func (s *Store) DueGates(ctx context.Context, f func(*Tx, *Gate) error) (more bo
 	return more, err
 }
 
-// Gates returns a page of gates, by name: up to limit of those after the name
-// after.
-func (s *Store) Gates(ctx context.Context, after string, limit int) (gates []*Gate, err error) {
+// Gates returns a page of gates, by name: up to limit of those that begin with
+// prefix and come after the name after.
+func (s *Store) Gates(ctx context.Context, prefix, after string, limit int) (gates []*Gate, err error) {
 	err = s.read(ctx, func(r session) {
-		r.query("SELECT "+gateColumns+" FROM gates WHERE name > ? ORDER BY name LIMIT ?",
-			[]any{cleanText(after), int64(limit)}, func(r row) error {
+		r.query("SELECT "+gateColumns+" FROM gates WHERE name > ? AND name < ? ORDER BY name LIMIT ?",
+			[]any{max(prefix, cleanText(after)), prefix + lastRune, int64(limit)}, func(r row) error {
 				g, err := scanGate(r)
 				gates = append(gates, g)
 				return err

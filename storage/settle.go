@@ -76,6 +76,10 @@ func (tx *Tx) Postpone(d *Delivery, p Postponement) {
 		if !d.Sent {
 			e.flags &^= flagSent
 		}
+		if e.flags&(flagSent|flagWithdrawing) == flagWithdrawing {
+			tx.withdraw(e)
+			return
+		}
 		if reason != "" && e.reason == "" {
 			tx.record(e.id, "postponed", reason)
 		}
@@ -120,7 +124,7 @@ func (tx *Tx) bury(e *entry, reason string, hold bool) {
 	}
 	tx.count(e, -1)
 	e.state, e.due, e.expires, e.reason = dead, 0, 0, cleanText(reason)
-	e.flags &^= flagWithdrawable
+	e.flags &^= flagWithdrawable | flagWithdrawing
 	tx.count(e, 1)
 	tx.mark(e, moved)
 	tx.record(e.id, string(DeadLetter), reason)

@@ -172,7 +172,7 @@ func TestGates(t *testing.T) {
 		f.pass(time.Hour)
 		_, err := f.DueGates(t.Context(), func(tx *Tx, g *Gate) error { tx.DeleteGate(g); return nil })
 		f.must(err)
-		if gates, err := f.Gates(t.Context(), "", 10); err != nil || len(gates) != 1 || string(gates[0].State) != "b" {
+		if gates, err := f.Gates(t.Context(), "", "", 10); err != nil || len(gates) != 1 || string(gates[0].State) != "b" {
 			t.Errorf("Gates = %v, %v", gates, err)
 		}
 		f.update(func(tx *Tx) {

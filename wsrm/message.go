@@ -106,7 +106,7 @@ func (c *Control) readCreate(body *etree.Element) (err error) {
 		if c.Offer, err = v.identifierIn(offer); err != nil {
 			return err
 		}
-		if c.Endpoint, err = v.reference(offer, "Endpoint"); err != nil {
+		if c.Endpoint, err = v.reference(offer, "Endpoint"); err != nil && v != V10 { // gSOAP sends an empty one in 1.0
 			return err
 		}
 	}

@@ -57,8 +57,7 @@ func (s *Source) Number(keys ...string) {
 	}
 }
 
-// Headers returns the headers for the message with that key, or for a message of
-// the protocol itself if key is empty.
+// Headers returns the headers for the message with that key.
 func (s *Source) Headers(key string) Headers {
 	h := Headers{Version: s.Version}
 	if key != "" {
@@ -68,6 +67,27 @@ func (s *Source) Headers(key string) Headers {
 		h.Acknowledgements = []SequenceAcknowledgement{{Identifier: s.Offer, Ranges: s.Replies}}
 	}
 	return h
+}
+
+// ControlHeaders returns the headers for a message of the protocol itself.
+func (s *Source) ControlHeaders(kind Kind) Headers {
+	h := s.Headers("")
+	if kind == AckRequested || kind == LastMessage {
+		h.AckRequested = []string{s.Identifier}
+	}
+	if kind == LastMessage {
+		h.Sequence = &Sequence{Identifier: s.Identifier, MessageNumber: s.Sent + 1, LastMessage: true}
+	}
+	return h
+}
+
+// Closing returns the message that has the destination take no higher number.
+func (s *Source) Closing() Control {
+	c := Control{Version: s.Version, Kind: CloseSequence, Identifier: s.Identifier, LastMsgNumber: s.Sent}
+	if s.Version == V10 {
+		c.Kind = LastMessage
+	}
+	return c
 }
 
 // Observe takes in the headers of an answer, and reports whether they

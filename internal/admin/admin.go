@@ -14,6 +14,7 @@ import (
 	"github.com/gorilla/mux"
 	"go.uber.org/zap"
 
+	"github.com/soapgate/soapgate/internal/gateway"
 	"github.com/soapgate/soapgate/storage"
 )
 
@@ -44,6 +45,7 @@ func Handler(o Options) http.Handler {
 	v1.Handle("/api/v1/dead-letters", a.handle(a.deadLetters)).Methods("GET")
 	v1.Handle("/api/v1/dead-letters/{id}/retry", a.handle(a.onDeadLetter("retried", o.Store.Retry))).Methods("POST")
 	v1.Handle("/api/v1/dead-letters/{id}", a.handle(a.onDeadLetter("discarded", o.Store.Discard))).Methods("DELETE")
+	v1.Handle("/api/v1/sequences", a.handle(listOf(o.Store, gateway.Sequences))).Methods("GET")
 	router.PathPrefix("/api/").Handler(a.authorized(v1))
 	return router
 }

@@ -172,3 +172,23 @@ func (a api) onDeadLetter(done string, act func(context.Context, storage.ID) err
 		return err
 	}
 }
+
+// listOf serves a list that is paged by names.
+func listOf[T any](store *storage.Store, read func(context.Context, *storage.Store, string, int) ([]T, string, error)) func(http.ResponseWriter, *http.Request) error {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		cursor, limit, err := paging(r)
+		if err != nil {
+			return err
+		}
+		items, next, err := read(r.Context(), store, cursor, limit)
+		if err != nil {
+			return err
+		}
+		page := Page[T]{Items: append([]T{}, items...)}
+		if next != "" {
+			page.Next = &next
+		}
+		writeJSON(w, http.StatusOK, page)
+		return nil
+	}
+}

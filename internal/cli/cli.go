@@ -77,6 +77,7 @@ messages, and can store them until the service has taken them.
 	group("Look into a running gateway:",
 		messagesCommand(),
 		deadLettersCommand(),
+		sequencesCommand(),
 	)
 	root.AddCommand(versionCommand())
 	giveExitCodes(root)

@@ -24,10 +24,15 @@ Without an action, that of the payload's operation in URL?wsdl is used, or else
 the payload's namespace and name.
 
 A reply or fault goes to standard output, and the HTTP status to standard
-error. With --count, messages go one after another until one is refused.`,
+error. With --count, messages go one after another until one is refused.
+
+With --reliable, they go in one WS-ReliableMessaging sequence, and each is
+repeated until it is acknowledged or answered, for at most --timeout. A long
+run prints its progress in place of each status.`,
 		Example: `  soapgate send http://127.0.0.1:8080/orders order.xml
   soapgate send http://127.0.0.1:8080/orders --soap 1.1 --addressing none < order.xml
-  soapgate send http://127.0.0.1:8080/orders order.xml --count 100 --message-id 'urn:example:order:{n}'`,
+  soapgate send http://127.0.0.1:8080/orders order.xml --count 100 --message-id 'urn:example:order:{n}'
+  soapgate send http://127.0.0.1:8080/orders order.xml --count 1000 --reliable`,
 		Args: takes(1, 2, "a URL, and then a file unless the message is on standard input"),
 	}
 	var output format
@@ -35,7 +40,11 @@ error. With --count, messages go one after another until one is refused.`,
 	client, composer := newSOAPClient(cmd), newComposer(cmd)
 	times := cmd.Flags().UintP("count", "n", 1, "send this `number` of messages")
 	dryRun := cmd.Flags().Bool("dry-run", false, "print the message, and do not send it")
+	var reliable string
+	choiceFlag(cmd, &reliable, "reliable", "use WS-ReliableMessaging; --reliable=1.0 is that of February 2005", "1.1", "1.0")
+	cmd.Flags().Lookup("reliable").NoOptDefVal = "1.1"
 	cmd.MarkFlagsMutuallyExclusive("dry-run", "json")
+	cmd.MarkFlagsMutuallyExclusive("dry-run", "reliable")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *times == 0 {
@@ -54,6 +63,9 @@ error. With --count, messages go one after another until one is refused.`,
 		d, err := composer.compose(m, whole, address.String(), func() *wsdl.Contract { return client.contract(cmd.Context(), *to) })
 		if err != nil {
 			return err
+		}
+		if reliable != "" {
+			return sendReliably(cmd, &sequence{soapClient: client, cmd: cmd, to: to, draft: d}, reliable, *times, output)
 		}
 		for n := uint(1); n <= *times && err == nil; n++ {
 			id := d.number(n)

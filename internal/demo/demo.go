@@ -54,6 +54,7 @@ type demo struct {
 	Options
 	Dir            string
 	Service, Inbox string // URLs without a path
+	Lossy          string // likewise; it leads to the gateway
 	Moved          bool   // the ports that were asked for are busy
 }
 
@@ -94,7 +95,13 @@ func Run(ctx context.Context, o Options) (err error) {
 	d.Listen, d.AdminListen = strings.TrimPrefix(gateway.URL, "http://"), strings.TrimPrefix(gateway.AdminURL, "http://")
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	if err = errors.Join(d.writeConfig(), d.render(o.Out, tourText)); err != nil {
+	link, err := listen(ctx, anyPort, lossyLink(d.Listen))
+	if err == nil {
+		defer link.Close()
+		d.Lossy = "http://" + link.Addr
+		err = errors.Join(d.writeConfig(), d.render(o.Out, tourText))
+	}
+	if err != nil {
 		cancel()
 	}
 	return errors.Join(err, gateway.Run(ctx))

@@ -52,7 +52,7 @@ func (r *runner) try(ctx context.Context, f *flight) (results []Result) {
 	for _, d := range f.batch {
 		size += d.Body.Size
 	}
-	share, err := r.Memory.Reserve(ctx, size)
+	share, err := r.memory.Reserve(ctx, size)
 	if err != nil {
 		return results
 	}

@@ -7,6 +7,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/soapgate/soapgate/internal/spool"
 	"github.com/soapgate/soapgate/storage"
 )
 
@@ -27,6 +28,7 @@ type runner struct {
 	target Target
 	policy Policy
 	log    *zap.Logger
+	memory *spool.Budget
 
 	woken    chan struct{}
 	returned chan *flight
@@ -40,7 +42,7 @@ func newRunner(d *Dispatcher, queue string, target Target) *runner {
 	policy := target.Policy()
 	return &runner{
 		Dispatcher: d, queue: queue, target: target, policy: policy, log: d.Log.With(zap.String("queue", queue)),
-		woken: make(chan struct{}, 1), returned: make(chan *flight, policy.Concurrency),
+		memory: d.Memory.Part(), woken: make(chan struct{}, 1), returned: make(chan *flight, policy.Concurrency),
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/soapgate/soapgate/internal/spool"
 	"github.com/soapgate/soapgate/soap"
 	"github.com/soapgate/soapgate/wsaddr"
 	"github.com/soapgate/soapgate/wsrm"
@@ -178,8 +179,15 @@ func (c *call) writeBody(status int, segments [][]byte) {
 
 	control, start, written := http.NewResponseController(c.w), time.Now(), int64(0)
 	_ = control.SetWriteDeadline(start.Add(c.config.Limits.ReadTimeout))
+	progress := func() {}
+	if length > spool.Small && c.endpoint != nil {
+		var stop func()
+		progress, stop = c.endpoint.responses.Evict(func() { _ = control.SetWriteDeadline(time.Now()) })
+		defer stop()
+	}
 	for _, segment := range segments {
 		for piece := range slices.Chunk(segment, 128<<10) {
+			progress()
 			if _, err := c.w.Write(piece); err != nil {
 				return // the caller has gone
 			}

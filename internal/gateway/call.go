@@ -46,12 +46,22 @@ func (g *Gateway) serve(e *endpoint, w http.ResponseWriter, r *http.Request) {
 	}
 	if err := c.process(); err != nil {
 		c.refuse(err)
+		c.linger()
 	}
 	name := ""
 	if c.route != nil {
 		name = c.route.Name
 	}
 	g.metrics.Request(name, c.status, time.Since(start))
+}
+
+// linger takes in the rest of a refused request for a moment. Most clients read
+// nothing until they have sent all, and a reset would hide the fault from them.
+func (c *call) linger() {
+	if control := http.NewResponseController(c.w); c.w.Header().Get("Connection") == "close" && control.Flush() == nil {
+		_ = control.SetReadDeadline(time.Now().Add(2 * time.Second))
+		_, _ = io.Copy(io.Discard, c.r.Body)
+	}
 }
 
 // process answers the call, unless it returns an error.
@@ -134,8 +144,9 @@ func (c *call) read() error {
 	limits := c.config.Limits
 	paced := &pacedReader{Reader: c.r.Body, w: c.w, start: time.Now(), timeout: limits.ReadTimeout}
 	body := spool.Body{Reader: paced, Length: c.r.ContentLength, Max: limits.MaxMessageSize}
+	memory := c.requests
 	if c.endpoint != nil {
-		body.Weight = c.endpoint.weight
+		body.Weight, memory = c.endpoint.weight, c.endpoint.requests
 	} else {
 		body.Max = min(body.Max, spool.Small)
 	}
@@ -143,7 +154,7 @@ func (c *call) read() error {
 	var data []byte
 	if err == nil {
 		c.compress = body.Reader != paced
-		data, c.memory, err = c.requests.Read(c.r.Context(), body)
+		data, c.memory, err = memory.Read(c.r.Context(), body)
 	}
 	if err != nil {
 		c.w.Header().Set("Connection", "close") // rather than wait for the rest
@@ -168,9 +179,9 @@ func (c *call) readFault(err error) error {
 	case errors.Is(err, spool.ErrDisk) || errors.Is(err, c.r.Context().Err()):
 		return c.unavailable(err, "The gateway cannot take a message of this size now. It was not processed.")
 	case c.r.Header.Get("Content-Encoding") != "":
-		return withCause(senderFault(0, "The request's body is cut short, or is not the gzip that Content-Encoding names."), err)
+		return withCause(senderFault(http.StatusBadRequest, "The request's body is cut short, or is not the gzip that Content-Encoding names."), err)
 	}
-	return withCause(senderFault(0, "The request's body is cut short, or its chunks are malformed."), err)
+	return withCause(senderFault(http.StatusBadRequest, "The request's body is cut short, or its chunks are malformed."), err)
 }
 
 // pacedReader moves the connection's deadline for as long as data keeps coming.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"strings"
+	"time"
 
 	"github.com/beevik/etree"
 
@@ -205,7 +206,7 @@ func (c *call) awaitReply(id storage.ID, watch *storage.Watch) error {
 	if !outcome.Settled() {
 		// It matters most when the caller has gone.
 		ctx := context.WithoutCancel(c.r.Context())
-		err := c.store.Update(ctx, storage.Reads{}, func(tx *storage.Tx) error { tx.Withdraw(id); return nil })
+		err := c.withdraw(ctx, id, watch)
 		if err == nil {
 			outcome, err = c.store.Outcome(ctx, id)
 		}
@@ -220,6 +221,22 @@ func (c *call) awaitReply(id storage.ID, watch *storage.Watch) error {
 		return c.unavailable(nil, "The reply is not ready. The request stays for delivery, as "+c.store.FormatID(id)+"; "+c.repeatAdvice())
 	}
 	return c.answerWith(id, outcome)
+}
+
+// withdraw takes a request back, or else promises that it stays. A try that is
+// under way gets a moment to turn out to have had no connection.
+func (c *call) withdraw(ctx context.Context, id storage.ID, watch *storage.Watch) error {
+	var pending bool
+	err := c.store.Update(ctx, storage.Reads{}, func(tx *storage.Tx) error { pending = tx.Withdraw(id); return nil })
+	if err != nil || !pending {
+		return err
+	}
+	moment, cancel := context.WithTimeout(ctx, 500*time.Millisecond)
+	defer cancel()
+	if _, err := watch.Wait(moment); err == nil {
+		return nil
+	}
+	return c.store.Update(ctx, storage.Reads{}, func(tx *storage.Tx) error { tx.Promise(id); return nil })
 }
 
 func (c *call) repeatAdvice() string {
@@ -278,7 +295,7 @@ func (c *call) loadReply(body storage.StoredBody) (status int, m *soap.Message, 
 func (c *call) load(body storage.StoredBody) (mt meta, m *soap.Message, err error) {
 	c.memory.Release()
 	var data []byte
-	if c.memory, err = c.responses.Reserve(c.r.Context(), body.Size); err == nil {
+	if c.memory, err = c.endpoint.responses.Reserve(c.r.Context(), body.Size); err == nil {
 		data, err = c.store.Load(context.WithoutCancel(c.r.Context()), body)
 	}
 	if err != nil {

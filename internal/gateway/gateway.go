@@ -94,9 +94,10 @@ func New(ctx context.Context, o Options) (*Gateway, error) {
 		// Not mux's Path, which would read braces in a path as a pattern.
 		g.router.MatcherFunc(func(r *http.Request, _ *mux.RouteMatch) bool { return e.serves(r.URL.Path) }).
 			HandlerFunc(func(w http.ResponseWriter, r *http.Request) { g.serve(e, w, r) })
+		e.requests, e.responses = g.requests.Part(), g.responses.Part()
 		for _, r := range e.routes {
 			forbidden = append(forbidden, r.Target.URL)
-			r.sender = g.newSender(sender.Options{Timeout: r.Retry.Timeout, Fresh: r.once()})
+			r.sender = g.newSender(sender.Options{Timeout: r.Retry.Timeout, Fresh: r.once(), Memory: e.responses})
 			// A best-effort route has one too, for what it stored while it was durable.
 			g.targets[r.queue] = &routeTarget{g, r}
 			if r.reliable != 0 {
@@ -107,12 +108,12 @@ func New(ctx context.Context, o Options) (*Gateway, error) {
 	g.metrics = metrics.New(g.store, queueLabel, slices.Collect(maps.Keys(g.targets)))
 	g.router.NotFoundHandler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { g.serve(nil, w, r) })
 	g.guard = callback.NewGuard(c.Callbacks.Allow, forbidden)
-	g.callbacks = &callbackTarget{g, g.newSender(sender.Options{Timeout: c.Callbacks.Retry.Timeout, Dial: g.guard.DialContext})}
+	g.callbacks = &callbackTarget{g, g.newSender(sender.Options{Timeout: c.Callbacks.Retry.Timeout, Dial: g.guard.DialContext, Memory: g.responses.Part()})}
 	return g, nil
 }
 
 func (g *Gateway) newSender(o sender.Options) *sender.Sender {
-	o.Memory, o.MaxSize, o.MaxDepth = g.responses, g.config.Limits.MaxMessageSize, g.config.Limits.MaxDepth
+	o.MaxSize, o.MaxDepth = g.config.Limits.MaxMessageSize, g.config.Limits.MaxDepth
 	s := sender.New(o)
 	g.senders = append(g.senders, s)
 	return s

@@ -10,6 +10,7 @@ import (
 
 	"github.com/soapgate/soapgate/internal/config"
 	"github.com/soapgate/soapgate/internal/sender"
+	"github.com/soapgate/soapgate/internal/spool"
 	"github.com/soapgate/soapgate/soap"
 	"github.com/soapgate/soapgate/wsaddr"
 	"github.com/soapgate/soapgate/wsdl"
@@ -26,6 +27,8 @@ type endpoint struct {
 	routes   []*route
 	contract *contract // nil without a WSDL
 	weight   int64     // memory for each byte of a request
+	// requests and responses are its parts of the gateway's memory.
+	requests, responses *spool.Budget
 	// durable is its first durable route. With one, the path ends WS-RM itself;
 	// without, it passes it through.
 	durable *route

@@ -159,17 +159,10 @@ func (t *sourceTarget) exchange(ctx context.Context, s *source, m *soap.Message,
 
 // control sends a message of the protocol's own. Its answer's memory is freed.
 func (t *sourceTarget) control(ctx context.Context, s *source, c wsrm.Control) answer {
-	m, h := c.Message(s.SOAP, t.route.addressing), s.Headers("")
+	m, h := c.Message(s.SOAP, t.route.addressing), s.ControlHeaders(c.Kind)
 	wsa := wsaddr.Headers{
 		Version: t.route.addressing, To: t.route.to(), Action: m.Action, MessageID: wsaddr.NewMessageID(),
 		ReplyTo: &wsaddr.EndpointReference{Address: wsaddr.Anonymous},
-	}
-	switch c.Kind {
-	case wsrm.AckRequested:
-		h.AckRequested = []string{s.Identifier}
-	case wsrm.LastMessage:
-		h.Sequence, h.AckRequested = &wsrm.Sequence{Identifier: s.Identifier, MessageNumber: s.Sent + 1, LastMessage: true}, []string{s.Identifier}
-	default:
 	}
 	wsaddr.Write(m, wsa)
 	wsrm.Write(m, h)
@@ -214,11 +207,7 @@ func (r *route) hasRequests() bool {
 // close has the destination take no higher number, and say what it has.
 func (t *sourceTarget) close(ctx context.Context, s *source) answer {
 	s.Closed = true
-	c := wsrm.Control{Version: s.Version, Kind: wsrm.CloseSequence, Identifier: s.Identifier, LastMsgNumber: s.Sent}
-	if s.Version == wsrm.V10 {
-		c.Kind = wsrm.LastMessage
-	}
-	return t.control(ctx, s, c)
+	return t.control(ctx, s, s.Closing())
 }
 
 // end lets the destination forget a sequence. That loses its acknowledgements,

@@ -184,10 +184,21 @@ func (x *transmission) collect(ctx context.Context, reachable bool) (silence *di
 		// It may still take what is missing, unless it has said otherwise.
 		x.Final = x.Final || x.Broken && a.acknowledges && x.Version != wsrm.V10
 	}
+	// In 1.0, gSOAP acknowledges only as it forgets the sequence.
+	if x.Version == wsrm.V10 && a.Verdict == dispatch.Delivered && !a.acknowledges && x.allTaken() {
+		a = x.control(ctx, x.source, wsrm.Control{Version: x.Version, Kind: wsrm.TerminateSequence, Identifier: x.Identifier})
+		if a.Verdict == dispatch.Delivered {
+			x.Broken, x.Lost = true, true
+		}
+	}
 	if a.Verdict == dispatch.Delivered || a.Verdict == dispatch.Rejected {
 		return nil
 	}
 	return &a.Result
+}
+
+func (x *transmission) allTaken() bool {
+	return !slices.ContainsFunc(x.messages, func(m *numbered) bool { return x.Numbers[m.key] != 0 && !m.taken && !m.concluded })
 }
 
 // settle gives each numbered message its result.

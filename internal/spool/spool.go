@@ -11,56 +11,13 @@ import (
 	"fmt"
 	"io"
 	"os"
-
-	"golang.org/x/sync/semaphore"
 )
-
-// Small is the size up to which a body never waits.
-const Small = 256 << 10
 
 // Errors of Read that are not the reader's own.
 var (
 	ErrTooLarge = errors.New("larger than limits.max_message_size")
 	ErrDisk     = errors.New("cannot use a temporary file")
 )
-
-// Budget is an amount of memory, handed out first come, first served.
-type Budget struct {
-	dir  string
-	size int64
-	free *semaphore.Weighted
-}
-
-// NewBudget returns a budget of size bytes, whose files go in dir.
-func NewBudget(dir string, size int64) *Budget {
-	return &Budget{dir, size, semaphore.NewWeighted(size)}
-}
-
-// Share is a part of a budget. A nil Share is an empty one.
-type Share struct {
-	budget *Budget
-	size   int64
-}
-
-// Release gives the share back. Doing so again does nothing.
-func (s *Share) Release() {
-	if s != nil && s.size > 0 {
-		s.budget.free.Release(s.size)
-		s.size = 0
-	}
-}
-
-// Reserve waits for n bytes, or for the whole budget if n is more.
-func (b *Budget) Reserve(ctx context.Context, n int64) (*Share, error) {
-	if n <= Small {
-		return nil, nil
-	}
-	n = min(n, b.size)
-	if err := b.free.Acquire(ctx, n); err != nil {
-		return nil, err
-	}
-	return &Share{b, n}, nil
-}
 
 // Body describes what Read is to read.
 type Body struct {

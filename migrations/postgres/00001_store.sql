@@ -71,7 +71,7 @@ CREATE TABLE entries (
     due_at     bigint NOT NULL,           -- when it may be claimed; in flight, the lease's end
     token      bigint NOT NULL,
     tries      bigint NOT NULL,
-    flags      bigint NOT NULL,           -- 1 sent, 2 withdrawable, 4 request, 8 transient
+    flags      bigint NOT NULL,           -- see storage/entry.go
     reason     text   NOT NULL
 ) WITH (autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_cost_delay = 0);
 CREATE INDEX entries_due ON entries (queue, priority, due_at, id) WHERE due_at > 0;

@@ -46,6 +46,8 @@ func TestDemoAsPrinted(t *testing.T) {
 		{prints: "<InStock>1088</InStock>"},
 		{"retried", "588 left"},
 		{"202 Accepted", "<InStock>588</InStock>"},
+		{"10 messages acknowledged", "568 left"},
+		{prints: " 1-10 "},
 	}
 	commands := regexp.MustCompile(`(?m)^    (.+)$`).FindAllStringSubmatch(demo.Stdout(), -1)
 	if len(commands) != len(steps) {

@@ -34,7 +34,7 @@ func TestBadInputGetsAFaultThatNamesTheCauseAndReachesNoBackEnd(t *testing.T) {
 				"a repeated attribute": {with(`<a size="1" size="2"/>`), nil, 400, "size"},
 				"a control character":  {with(placeBody("\x01")), nil, 400, "U+0001"},
 				"Latin-1 as UTF-8":     {with(placeBody("Zo\xeb")), nil, 400, "UTF-8"},
-				"two envelopes":        {envelope + envelope, nil, 400, "root"},
+				"two envelopes":        {envelope + envelope, nil, 400, "second element"},
 				"a DTD":                {`<!DOCTYPE Envelope [<!ENTITY one "1">]>` + with(placeBody("&one;")), nil, 400, "DTD"},
 				"no Body":              {`<s:Envelope xmlns:s="` + version + `"/>`, nil, 400, "Body"},
 				"too deep":             {with(strings.Repeat("<a>", 19) + strings.Repeat("</a>", 19)), nil, 400, "20"},
@@ -56,9 +56,6 @@ func TestBadInputGetsAFaultThatNamesTheCauseAndReachesNoBackEnd(t *testing.T) {
 					header, code := append(c.header, "Content-Type", good.ContentType()), "Sender"
 					if version == harness.SOAP11 {
 						header, code = append(header, "SOAPAction", `""`), "Client"
-						if c.status == 400 {
-							c.status = 500
-						}
 					}
 					fault := postBytes(t, url, c.body, header...)
 					wantFaultOf(t, fault, c.status, code, c.cause)

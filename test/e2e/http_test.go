@@ -112,7 +112,7 @@ func TestSOAPActionIsSpeltForCaseSensitivePeers(t *testing.T) {
 			t.Fatal(err)
 		}
 		_, _ = io.Copy(io.Discard, request.Body)
-		_, _ = io.WriteString(c, "HTTP/1.0 202 Accepted\r\n\r\n")
+		_, _ = io.WriteString(c, "HTTP/1.0 202 Accepted\r\nContent-Length: 0\r\n\r\n")
 		wantAccepted(t, answer())
 		wantContains(t, "the request", wire.String(), "\r\nSOAPAction: \""+placeAction+"\"\r\n")
 	})

@@ -20,6 +20,9 @@ const (
 	WSA10     = "http://www.w3.org/2005/08/addressing"
 	WSA200408 = "http://schemas.xmlsoap.org/ws/2004/08/addressing"
 
+	WSRM11 = "http://docs.oasis-open.org/ws-rx/wsrm/200702"
+	WSRM10 = "http://schemas.xmlsoap.org/ws/2005/02/rm"
+
 	Anonymous       = WSA10 + "/anonymous"
 	None            = WSA10 + "/none"
 	Anonymous200408 = WSA200408 + "/role/anonymous"

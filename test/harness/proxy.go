@@ -99,6 +99,10 @@ func StartProxy(t testing.TB, upstream string, loss Loss) *Proxy {
 		p.pending.Wait()
 		if t.Failed() {
 			t.Logf("link to %s, seed %d: %+v", upstream, loss.Seed, p.Stats())
+			exchanges := p.Exchanges()
+			for _, x := range exchanges[max(0, len(exchanges)-5):] {
+				t.Logf("repeat %t, dropped %t: %.2000s\n%v", x.Repeat, x.Dropped, x.Request.Body, x.Response)
+			}
 		}
 	})
 	return p

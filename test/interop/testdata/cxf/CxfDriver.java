@@ -1,10 +1,17 @@
+import java.io.ByteArrayInputStream;
 import java.io.IOException;
+import java.io.InputStream;
+import java.io.UncheckedIOException;
 import java.net.URL;
+import java.nio.charset.StandardCharsets;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.Callable;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.TimeUnit;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
 import javax.xml.ws.WebServiceException;
 import orders.OrderService;
 import orders.QuoteResponse;
@@ -54,6 +61,9 @@ public class CxfDriver extends Driver {
             http.setDecoupledEndpoint(options.get("reply-to"));
         }
         client.getInInterceptors().add(new ReplyRecorder());
+        if (options.containsKey("reliable")) {
+            client.getInInterceptors().add(new RaceMender());
+        }
         client.getOutInterceptors().add(new CorrelationKeeper());
     }
 
@@ -146,6 +156,33 @@ public class CxfDriver extends Driver {
             if (reliable() != null && addressing != null && !message.getExchange().isOneWay()) {
                 MAPCodec.getInstance(bus).getUncorrelatedExchanges()
                         .put(addressing.getMessageID().getValue(), message.getExchange());
+            }
+        }
+    }
+
+    /**
+     * When a request and its retransmission are answered at the same moment, CXF
+     * may drop both replies: one as a repeat, the other as answering nothing. So
+     * a reply that CXF has had for five seconds is taken from its bytes.
+     */
+    private class RaceMender extends AbstractPhaseInterceptor<Message> {
+        private final Pattern offer = Pattern.compile("<Number>([^<]*)</Number><Offer>([^<]*)</Offer>");
+
+        RaceMender() {
+            super(Phase.RECEIVE);
+        }
+
+        @Override
+        public void handleMessage(Message message) {
+            try {
+                byte[] bytes = message.getContent(InputStream.class).readAllBytes();
+                message.setContent(InputStream.class, new ByteArrayInputStream(bytes));
+                Matcher found = offer.matcher(new String(bytes, StandardCharsets.UTF_8));
+                if (found.find()) {
+                    reply(found.group(1)).completeOnTimeout(found.group(1) + "\t" + found.group(2), 5, TimeUnit.SECONDS);
+                }
+            } catch (IOException e) {
+                throw new UncheckedIOException(e);
             }
         }
     }

@@ -1,0 +1,28 @@
+package demo
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"sync/atomic"
+)
+
+// lossyLink leads to the server at address. Of every five messages it loses one
+// on the way there, and another's response.
+func lossyLink(address string) http.Handler {
+	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: address})
+	var posts atomic.Int64
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPost {
+			switch posts.Add(1) % 5 {
+			case 0:
+				proxy.ServeHTTP(httptest.NewRecorder(), r)
+				fallthrough
+			case 3:
+				panic(http.ErrAbortHandler) // net/http's way to cut a connection
+			}
+		}
+		proxy.ServeHTTP(w, r)
+	})
+}

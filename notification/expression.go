@@ -56,7 +56,7 @@ func (s step) matches(l level) bool {
 // ParseExpression reads the Full dialect with namespaces in place of prefixes,
 // such as "{urn:x}recall//." or "{urn:x}a/* | {urn:y}b".
 func ParseExpression(text string) (Expression, error) {
-	p := parser{lookup: func(string) (string, bool) { return "", false }, braces: true}
+	p := parser{lookup: func(string) (string, bool) { return "", false }}
 	e, err := p.parse(text)
 	if err != nil {
 		return Expression{}, fmt.Errorf("the topic expression %q is not valid: %w", clip(text), err)

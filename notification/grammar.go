@@ -22,7 +22,6 @@ var errUnknownDialect = errors.New("unknown dialect")
 // parser reads the Full dialect, of which the others are subsets.
 type parser struct {
 	lookup func(prefix string) (string, bool)
-	braces bool // a namespace may be written as {uri}
 
 	rest     string
 	prefixes map[string]string
@@ -200,7 +199,8 @@ func (p *parser) name() string {
 
 // qualifier reads "prefix:" or "{uri}", if one is next.
 func (p *parser) qualifier() (namespace string, found bool, err error) {
-	if p.braces && p.take("{") {
+	// No dialect has this form, but generated clients can seldom declare a prefix.
+	if p.take("{") {
 		if namespace, p.rest, found = strings.Cut(p.rest, "}"); !found {
 			return "", false, p.expected(`"}"`)
 		}

@@ -39,6 +39,11 @@ type Message struct {
 	Transient bool
 	// Hold keeps it out of its lane until Release.
 	Hold bool
+	// Immediate says that Finish follows in the same step, so Body is not kept.
+	Immediate bool
+	// Unlisted keeps it out of Records. Unrecorded gives it no history at all,
+	// and so no duplicate key and no reply.
+	Unlisted, Unrecorded bool
 
 	Body Body
 }
@@ -101,47 +106,63 @@ func (tx *Tx) Accept(m *Message) (Receipt, error) {
 	case m.Digest != nil && (m.MessageID == "" || len(m.Digest) == 0):
 		return Receipt{}, fmt.Errorf("eliminating duplicates needs an id and a digest, not %q and %x", m.MessageID, m.Digest)
 	}
-	hash, messageID := idHash(m.MessageID), cleanText(m.MessageID)
+	if receipt := tx.Admits(m); receipt.Admission != Stored {
+		return receipt, nil
+	}
+	e := &entry{
+		queue: m.Queue, lane: laneName(m.Queue, m.Lane), priority: int64(m.Priority), expires: tx.now + m.TTL.Microseconds(), state: held,
+		flags: boolInt(m.Request)*flagRequest | boolInt(m.Withdrawable)*flagWithdrawable | boolInt(m.Transient)*flagTransient |
+			boolInt(m.Unrecorded)*flagUnrecorded | boolInt(m.Immediate)*flagImmediate,
+	}
+	if m.Immediate {
+		e.id = tx.reserve(1)
+	} else {
+		body := tx.putBody(m.Body)
+		e.id, e.size = body.id, body.Size
+		tx.mark(e, created)
+		tx.count(e, 1)
+	}
+	tx.entries[e.id] = e
+	if !m.Unrecorded {
+		tx.putMessage(e.id, m)
+	}
+	if !m.Hold && !m.Immediate {
+		tx.enqueue(e)
+	}
+	return Receipt{ID(e.id), Stored}, nil
+}
+
+// Admits says what Accept would make of m, and changes nothing.
+func (tx *Tx) Admits(m *Message) Receipt {
 	if m.Digest != nil {
-		for _, key := range load(tx, tx.known, hash, tx.fetchDuplicateKeys) {
-			if key.keepUntil <= tx.now || key.route != m.Route || key.partner != m.Partner || key.messageID != messageID {
+		for _, key := range load(tx, tx.known, idHash(m.MessageID), tx.fetchDuplicateKeys) {
+			if key.keepUntil <= tx.now || key.route != m.Route || key.partner != m.Partner || key.messageID != cleanText(m.MessageID) {
 				continue
 			}
 			if !bytes.Equal(key.digest, m.Digest) {
-				return Receipt{key.id, Conflict}, nil
+				return Receipt{key.id, Conflict}
 			}
-			return Receipt{key.id, Duplicate}, nil
+			return Receipt{key.id, Duplicate}
 		}
 	}
 	if m.MaxBacklog > 0 && tx.queue(m.Queue).backlog >= m.MaxBacklog {
-		return Receipt{Admission: Full}, nil
+		return Receipt{Admission: Full}
 	}
+	return Receipt{Admission: Stored}
+}
 
-	body := tx.putBody(m.Body)
-	id, keepUntil := body.id, tx.now+m.Keep.Microseconds()
+func (tx *Tx) putMessage(id int64, m *Message) {
+	hash, messageID, keepUntil := idHash(m.MessageID), cleanText(m.MessageID), tx.now+m.Keep.Microseconds()
 	sweep := tx.now + tx.store.history
-	if m.Request {
+	if m.Request || m.Unlisted {
 		sweep = min(sweep, keepUntil+replyGrace)
 	}
 	tx.write(insertMessage, id, m.Route, m.Partner, messageID, hash, cleanText(m.Action),
-		blob(m.Digest), tx.now, m.TTL.Microseconds(), keepUntil, sweep, int64(0))
+		blob(m.Digest), tx.now, m.TTL.Microseconds(), keepUntil, sweep, boolInt(m.Unlisted))
 	if m.Digest != nil {
 		tx.known[hash] = append(tx.known[hash], &duplicateKey{ID(id), m.Route, m.Partner, messageID, m.Digest, keepUntil})
 	}
 	tx.putAliases(id, m)
-
-	e := &entry{
-		id: id, queue: m.Queue, lane: laneName(m.Queue, m.Lane), priority: int64(m.Priority), size: body.Size,
-		expires: tx.now + m.TTL.Microseconds(), state: held,
-		flags: boolInt(m.Request)*flagRequest | boolInt(m.Withdrawable)*flagWithdrawable | boolInt(m.Transient)*flagTransient,
-	}
-	tx.entries[id] = e
-	tx.mark(e, created)
-	tx.count(e, 1)
-	if !m.Hold {
-		tx.enqueue(e)
-	}
-	return Receipt{ID(id), Stored}, nil
 }
 
 func (tx *Tx) putAliases(id int64, m *Message) {

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"strings"
@@ -20,6 +21,8 @@ type Claim struct {
 	Max int
 	// Batch is how many entries of an ordered lane one batch may have; 0 is 1.
 	Batch int
+	// BatchSize, if set, caps their bytes in place of 1 MiB.
+	BatchSize int64
 }
 
 // Claimed is leased work.
@@ -155,13 +158,13 @@ func (tx *Tx) leaseDue(c *claim) {
 // fillBatches adds to each leased first entry those behind it. They get no due
 // time: whoever claims the lane's first entry takes them over too.
 func (tx *Tx) fillBatches(claims []*claim) {
-	followers := map[*[]*Delivery]*[]candidate{}
+	followers, room := map[*[]*Delivery]*[]candidate{}, map[*[]*Delivery]int64{}
 	for _, c := range claims {
 		for i := range c.result.Batches {
 			batch := &c.result.Batches[i]
 			e := tx.entries[int64((*batch)[0].ID)]
 			if c.Batch > 1 && e.position != 0 && e.flags&flagRequest == 0 {
-				followers[batch] = new([]candidate)
+				followers[batch], room[batch] = new([]candidate), cmp.Or(c.BatchSize, maxBatchSize)
 				tx.candidates(followers[batch], "lane = ? AND position > 0 AND position > ? ORDER BY position LIMIT ?",
 					e.lane, e.position, int64(c.Batch-1))
 			}
@@ -173,7 +176,7 @@ func (tx *Tx) fillBatches(claims []*claim) {
 	for batch, list := range followers {
 		size := (*batch)[0].Body.Size
 		for _, e := range *list {
-			if size += e.size; size > maxBatchSize || e.flags&flagRequest != 0 || e.state == dead {
+			if size += e.size; size > room[batch] || e.flags&flagRequest != 0 || e.state == dead {
 				break
 			}
 			*batch = append(*batch, tx.lease(e))

@@ -21,7 +21,7 @@ type database interface {
 }
 
 // head is what a transaction learns on taking the write lock.
-type head struct{ nextID, now int64 }
+type head struct{ nextID, lastFeed, now int64 }
 
 // session runs statements in order, but may put them off until sync, so that
 // Postgres gets many in one round trip. After an error it runs no more.

@@ -30,6 +30,8 @@ const (
 	flagWithdrawable                   // nobody was promised its delivery
 	flagRequest
 	flagTransient
+	flagUnrecorded
+	flagImmediate   // it has no body, and ends in the step that makes it
 	flagWithdrawing // its caller has gone during a try
 )
 

@@ -37,7 +37,7 @@ type GateItem struct {
 
 type itemKey struct{ gate, number int64 }
 
-// Usage sums an owner's gates.
+// Usage sums an owner's gates, or counts its feeds as Open.
 type Usage struct{ Open, Bytes int64 }
 
 type owner struct {
@@ -59,9 +59,7 @@ func scanGate(r row) (*Gate, error) {
 	g := &Gate{stored: true}
 	err := r.Scan(&g.Name, &g.id, &g.Alias, &g.Owner, &g.savedOpen, &g.Bytes, &g.savedDue, &g.State)
 	g.Open, g.savedBytes = g.savedOpen != 0, g.Bytes
-	if g.savedDue != 0 {
-		g.Due = time.UnixMicro(g.savedDue)
-	}
+	g.Due = fromMicros(g.savedDue)
 	return g, err
 }
 
@@ -170,10 +168,7 @@ func (tx *Tx) SaveItem(g *Gate, item GateItem) { tx.items[itemKey{g.id, item.Num
 
 func (tx *Tx) saveGates() {
 	for _, g := range tx.changedGates {
-		var due int64
-		if !g.Due.IsZero() {
-			due = g.Due.UnixMicro()
-		}
+		due := toMicros(g.Due)
 		switch {
 		case !g.stored:
 			tx.write(insertGate, g.Name, g.id, g.Alias, g.Owner, g.savedOpen, g.savedBytes, due, blob(g.State))

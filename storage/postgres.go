@@ -155,7 +155,7 @@ func (db *postgres) begin(ctx context.Context, h *head) (transaction, error) {
 	t := &postgresTransaction{postgresSession{db: db, ctx: ctx, sender: conn}, conn}
 	t.exec("BEGIN ISOLATION LEVEL READ COMMITTED")
 	t.exec(writeSettings)
-	t.query("SELECT next_id FROM head FOR UPDATE", nil, func(r row) error { return r.Scan(&h.nextID) })
+	t.query("SELECT next_id, last_feed FROM head FOR UPDATE", nil, func(r row) error { return r.Scan(&h.nextID, &h.lastFeed) })
 	t.clock(&h.now)
 	return t, nil
 }

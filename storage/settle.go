@@ -2,6 +2,7 @@ package storage
 
 import (
 	"context"
+	"slices"
 	"time"
 )
 
@@ -15,11 +16,29 @@ var (
 )
 
 func (tx *Tx) record(message int64, kind, detail string) {
-	tx.write(insertEvent, message, tx.reserve(1), tx.now, kind, cleanText(detail))
+	if e := tx.entries[message]; e == nil || e.flags&flagUnrecorded == 0 {
+		tx.write(insertEvent, message, tx.reserve(1), tx.now, kind, cleanText(detail))
+	}
 }
 
 // Record adds an event to a message's history.
 func (tx *Tx) Record(id ID, kind, detail string) { tx.record(int64(id), kind, detail) }
+
+// RecordLate is Record for messages that retention may have removed.
+func (tx *Tx) RecordLate(ids []ID, kind, detail string) {
+	keys := make([]int64, len(ids))
+	for i, id := range ids {
+		keys[i] = int64(id)
+	}
+	tx.flush()
+	tx.db.lookup("SELECT id FROM messages WHERE id = ?", slices.Compact(keys), func(r row) error {
+		var id int64
+		err := r.Scan(&id)
+		tx.record(id, kind, detail)
+		return err
+	})
+	tx.sync()
+}
 
 // leased returns d's entry if d's token still fits.
 func (tx *Tx) leased(d *Delivery) *entry {
@@ -43,7 +62,14 @@ func (tx *Tx) Holds(d *Delivery) bool { return tx.leased(d) != nil }
 
 // Complete ends d as delivered, and stores its reply, if any.
 func (tx *Tx) Complete(d *Delivery, detail string, reply *Body) {
-	e := tx.leased(d)
+	if tx.Holds(d) {
+		tx.Finish(d.ID, detail, reply)
+	}
+}
+
+// Finish is Complete for a message that needs no lease.
+func (tx *Tx) Finish(id ID, detail string, reply *Body) {
+	e := tx.entry(id)
 	if e == nil {
 		return
 	}
@@ -133,11 +159,12 @@ func (tx *Tx) bury(e *entry, reason string, hold bool) {
 
 // end removes e and its body for good.
 func (tx *Tx) end(e *entry, outcome Outcome) {
-	tx.dequeue(e)
-	tx.count(e, -1)
-	e.gone = true
-	tx.mark(e, removed)
-	tx.deleteBody(e.id, e.size)
+	if e.gone = true; e.flags&flagImmediate == 0 {
+		tx.dequeue(e)
+		tx.count(e, -1)
+		tx.mark(e, removed)
+		tx.deleteBody(e.id, e.size)
+	}
 	tx.record(e.id, string(outcome.State), outcome.Reason)
 	tx.ended = append(tx.ended, ending{e, outcome})
 }

@@ -118,7 +118,7 @@ func (db *sqlite) begin(_ context.Context, h *head) (transaction, error) {
 		return statement.Query(args...)
 	}
 	t.exec("BEGIN IMMEDIATE")
-	t.query("SELECT next_id FROM head", nil, func(r row) error { return r.Scan(&h.nextID) })
+	t.query("SELECT next_id, last_feed FROM head", nil, func(r row) error { return r.Scan(&h.nextID, &h.lastFeed) })
 	t.clock(&h.now)
 	return t, nil
 }

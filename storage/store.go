@@ -14,6 +14,12 @@
 // Retry makes a dead entry wait again. Withdraw and Discard remove a waiting
 // and a dead one. Each way out leaves an event in the message's history.
 //
+// # Feeds
+//
+// A feed holds items that many readers share the body of, and counts what it
+// loses to overflow or expiry. Whoever sends from one schedules an Unrecorded
+// entry, and so has its leases, retries and order.
+//
 // # Invariants
 //
 //   - Only an entry with a due time can be claimed, and of an ordered lane only
@@ -61,14 +67,16 @@ type Options struct {
 
 // Store is safe for concurrent use.
 type Store struct {
-	db       database
-	tag      string
-	version  int64
-	history  int64
-	skew     atomic.Int64 // added to the database's clock; tests move it
-	steps    chan *step
-	watchers watchers
-	onDue    atomic.Pointer[func(queue string)]
+	db           database
+	tag          string
+	version      int64
+	history      int64
+	skew         atomic.Int64 // added to the database's clock; tests move it
+	steps        chan *step
+	watchers     watchers
+	feedWatchers feedWatchers
+	dropped      atomic.Int64
+	onDue        atomic.Pointer[func(queue string)]
 
 	stop    context.CancelFunc
 	stopped chan struct{} // closed when the writer has ended
@@ -78,6 +86,7 @@ type Store struct {
 // Open connects, and brings the schema up to date.
 func Open(ctx context.Context, o Options) (*Store, error) {
 	s := &Store{history: o.History.Microseconds(), steps: make(chan *step, maxSteps), stopped: make(chan struct{})}
+	s.feedWatchers.byName = map[string][]chan struct{}{}
 	var err error
 	if o.Postgres != "" {
 		s.db, s.version, err = openPostgres(ctx, o.Postgres)

@@ -82,14 +82,14 @@ func (s *Store) Prune(ctx context.Context) (more bool, err error) {
 	}
 	err = s.Update(ctx, Reads{}, func(tx *Tx) error {
 		var found []retained
-		tx.query(`SELECT id, accepted_at, keep_until,
+		tx.query(`SELECT id, forgotten, accepted_at, keep_until,
 				coalesce((SELECT at FROM events WHERE message = m.id AND kind IN `+endKinds+`), 0),
 				coalesce((SELECT body FROM replies WHERE message = m.id), 0),
 				coalesce((SELECT size FROM replies WHERE message = m.id), 0)
 			FROM messages m WHERE sweep_at <= ? ORDER BY sweep_at LIMIT ?`, []any{tx.now, int64(sweepLimit)},
 			func(r row) error {
 				var m retained
-				err := r.Scan(&m.id, &m.accepted, &m.keepUntil, &m.ended, &m.reply, &m.replySize)
+				err := r.Scan(&m.id, &m.forgotten, &m.accepted, &m.keepUntil, &m.ended, &m.reply, &m.replySize)
 				found = append(found, m)
 				return err
 			})
@@ -103,16 +103,19 @@ func (s *Store) Prune(ctx context.Context) (more bool, err error) {
 	return more, err
 }
 
-type retained struct{ id, accepted, keepUntil, ended, reply, replySize int64 }
+type retained struct{ id, forgotten, accepted, keepUntil, ended, reply, replySize int64 }
 
 func (tx *Tx) prune(m retained) {
 	if m.ended == 0 {
 		// The older it is, the less often it is worth a look.
 		wait := max(time.Second.Microseconds(), min(tx.now-m.accepted, tx.store.history))
-		tx.write(deferSweep, tx.now+wait, int64(0), m.id)
+		tx.write(deferSweep, tx.now+wait, m.forgotten, m.id)
 		return
 	}
 	historyUntil, keepUntil := m.ended+tx.store.history, m.keepUntil
+	if m.forgotten != 0 {
+		historyUntil = min(historyUntil, m.ended)
+	}
 	if m.reply != 0 {
 		if keepUntil = max(keepUntil, m.ended+replyGrace); keepUntil <= tx.now {
 			tx.deleteBody(m.reply, m.replySize)

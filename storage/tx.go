@@ -22,14 +22,19 @@ type Tx struct {
 	gates   map[string]*Gate
 	items   map[itemKey]GateItem // to be written
 	owners  map[string]*owner
+	feeds   map[string]*Feed
+	notes   map[int64]*noteChange
 
 	changedEntries []*entry
 	changedGates   []*Gate
+	changedFeeds   []*Feed
 	vacated        []*lane
 	pending        []pendingRows
 
-	watches []*Watch
-	ended   []ending
+	watches    []*Watch
+	ended      []ending
+	wokenFeeds []string
+	after      []func()
 }
 
 type pendingRows struct {
@@ -41,12 +46,15 @@ func newTx(s *Store) *Tx {
 	return &Tx{
 		store: s, entries: map[int64]*entry{}, lanes: map[string]*lane{}, queues: map[string]*queue{},
 		known: map[int64][]*duplicateKey{}, gates: map[string]*Gate{}, items: map[itemKey]GateItem{},
-		owners: map[string]*owner{},
+		owners: map[string]*owner{}, feeds: map[string]*Feed{}, notes: map[int64]*noteChange{},
 	}
 }
 
 // Now is the database's time at the start of the transaction.
 func (tx *Tx) Now() time.Time { return time.UnixMicro(tx.now) }
+
+// After has f called once the step is committed. f must be quick.
+func (tx *Tx) After(f func()) { tx.after = append(tx.after, f) }
 
 // reserve returns the first of n new ids.
 func (tx *Tx) reserve(n int64) int64 {
@@ -97,7 +105,7 @@ func (tx *Tx) query(sql string, args []any, scan func(row) error) {
 // prefetch loads what the steps say that they will use.
 func (tx *Tx) prefetch(batch []*step) error {
 	var entries, hashes []int64
-	var queues, lanes, gates []string
+	var queues, lanes, gates, feeds []string
 	for _, st := range batch {
 		for _, d := range st.reads.Deliveries {
 			entries = append(entries, int64(d.ID))
@@ -105,7 +113,7 @@ func (tx *Tx) prefetch(batch []*step) error {
 				lanes = append(lanes, d.lane)
 			}
 		}
-		gates = append(gates, st.reads.Gates...)
+		gates, feeds = append(gates, st.reads.Gates...), append(feeds, st.reads.Feeds...)
 		for _, m := range st.reads.Messages {
 			queues = append(queues, m.Queue)
 			if m.Lane != "" {
@@ -124,6 +132,7 @@ func (tx *Tx) prefetch(batch []*step) error {
 	tx.fetchLanes(lanes)
 	tx.fetchDuplicateKeys(hashes)
 	tx.fetchGates(gates)
+	tx.fetchFeeds(feeds)
 	tx.sync()
 	return tx.err
 }

@@ -70,12 +70,13 @@ type Watch struct {
 	id      int64
 	settled chan Outcome
 	check   chan struct{} // the database may know more
+	second  bool
 }
 
 // Watch starts with the commit of tx, so it misses nothing. Close it unless
 // the step fails.
 func (tx *Tx) Watch(id ID) *Watch {
-	w := &Watch{tx.store, int64(id), make(chan Outcome, 1), make(chan struct{}, 1)}
+	w := &Watch{tx.store, int64(id), make(chan Outcome, 1), make(chan struct{}, 1), false}
 	if e := tx.entry(id); e == nil || e.state == dead {
 		signal(w.check)
 	}
@@ -105,6 +106,9 @@ func (w *Watch) Wait(ctx context.Context) (Outcome, error) {
 	}
 }
 
+// Second reports whether this process already had a watch on the message.
+func (w *Watch) Second() bool { return w.second }
+
 // Close ends the watch.
 func (w *Watch) Close() {
 	all := &w.store.watchers
@@ -130,6 +134,7 @@ func (all *watchers) update(started []*Watch, ended []ending) {
 		all.byID = map[int64][]*Watch{}
 	}
 	for _, w := range started {
+		w.second = len(all.byID[w.id]) > 0
 		all.byID[w.id] = append(all.byID[w.id], w)
 	}
 	for _, end := range ended {
@@ -160,6 +165,7 @@ func (s *Store) pollWatched(ctx context.Context, hints <-chan struct{}) {
 			return
 		case <-hints:
 		case <-ticker.C:
+			s.pollFeeds(ctx)
 		}
 		s.watchers.mu.Lock()
 		ids := slices.Collect(maps.Keys(s.watchers.byID))

@@ -35,6 +35,7 @@ type Reads struct {
 	Messages   []*Message // to be accepted
 	Deliveries []*Delivery
 	Gates      []string
+	Feeds      []string
 }
 
 // Update runs f as one atomic step, in a commit that it shares with others,
@@ -160,12 +161,15 @@ func (tx *Tx) run(batch []*step) (err error) {
 			claims = append(claims, st.claim)
 		}
 	}
+	tx.trimFeeds()
+	tx.saveFeeds()
+	tx.saveNotes()
 	tx.promote()
 	tx.claim(claims)
 	tx.flush()
 	tx.saveQueues()
 	if tx.nextID > firstID {
-		tx.db.exec("UPDATE head SET next_id = ?", tx.nextID)
+		tx.db.exec("UPDATE head SET next_id = ?, last_feed = ?", tx.nextID, tx.lastFeed)
 	}
 	if tx.endedUnwatched() {
 		tx.db.announce()
@@ -176,6 +180,10 @@ func (tx *Tx) run(batch []*step) (err error) {
 // committed tells this process's waiters and dispatchers.
 func (tx *Tx) committed() {
 	tx.store.watchers.update(tx.watches, tx.ended)
+	tx.store.feedWatchers.wake(tx.wokenFeeds)
+	for _, f := range tx.after {
+		f()
+	}
 	if onDue := tx.store.onDue.Load(); onDue != nil {
 		for _, q := range tx.queues {
 			if q.changed && q.due > 0 && q.due <= tx.now {

@@ -14,6 +14,7 @@ import (
 	"github.com/gorilla/mux"
 	"go.uber.org/zap"
 
+	"github.com/soapgate/soapgate/internal/broker"
 	"github.com/soapgate/soapgate/internal/gateway"
 	"github.com/soapgate/soapgate/storage"
 )
@@ -23,8 +24,8 @@ type Options struct {
 	Store   *storage.Store
 	Token   string
 	Metrics http.Handler
-	// Stopping reports whether the node has begun to stop.
-	Stopping func() bool
+	// Stopping is closed when the node begins to stop.
+	Stopping <-chan struct{}
 	Log      *zap.Logger
 }
 
@@ -46,6 +47,8 @@ func Handler(o Options) http.Handler {
 	v1.Handle("/api/v1/dead-letters/{id}/retry", a.handle(a.onDeadLetter("retried", o.Store.Retry))).Methods("POST")
 	v1.Handle("/api/v1/dead-letters/{id}", a.handle(a.onDeadLetter("discarded", o.Store.Discard))).Methods("DELETE")
 	v1.Handle("/api/v1/sequences", a.handle(listOf(o.Store, gateway.Sequences))).Methods("GET")
+	v1.Handle("/api/v1/subscriptions", a.handle(listOf(o.Store, broker.Subscriptions))).Methods("GET")
+	v1.Handle("/api/v1/subscriptions/{id}", a.handle(a.unsubscribe)).Methods("DELETE")
 	router.PathPrefix("/api/").Handler(a.authorized(v1))
 	return router
 }
@@ -60,12 +63,14 @@ func newRouter() *mux.Router {
 func (a api) ready(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithTimeout(r.Context(), 2*time.Second)
 	defer cancel()
-	switch {
-	case a.Stopping():
+	select {
+	case <-a.Stopping:
 		writeText(w, http.StatusServiceUnavailable, "stopping")
-	case a.Store.Ping(ctx) != nil:
-		writeText(w, http.StatusServiceUnavailable, "the store does not answer")
 	default:
+		if a.Store.Ping(ctx) != nil {
+			writeText(w, http.StatusServiceUnavailable, "the store does not answer")
+			return
+		}
 		writeText(w, http.StatusOK, "ready")
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/gorilla/mux"
 	"go.uber.org/zap"
 
+	"github.com/soapgate/soapgate/internal/broker"
 	"github.com/soapgate/soapgate/internal/gateway"
 	"github.com/soapgate/soapgate/storage"
 )
@@ -191,4 +192,15 @@ func listOf[T any](store *storage.Store, read func(context.Context, *storage.Sto
 		writeJSON(w, http.StatusOK, page)
 		return nil
 	}
+}
+
+func (a api) unsubscribe(w http.ResponseWriter, r *http.Request) error {
+	err := broker.End(r.Context(), a.Store, mux.Vars(r)["id"])
+	if errors.Is(err, storage.ErrNotFound) {
+		return &problem{http.StatusNotFound, "no subscription has this id"}
+	}
+	if err == nil {
+		w.WriteHeader(http.StatusNoContent)
+	}
+	return err
 }

@@ -73,11 +73,15 @@ messages, and can store them until the service has taken them.
 	)
 	group("Call a service:",
 		sendCommand(),
+		publishCommand(),
+		subscribeCommand(),
+		pullCommand(),
 	)
 	group("Look into a running gateway:",
 		messagesCommand(),
 		deadLettersCommand(),
 		sequencesCommand(),
+		subscriptionsCommand(),
 	)
 	root.AddCommand(versionCommand())
 	giveExitCodes(root)

@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"time"
 
@@ -20,7 +21,8 @@ func serveCommand() *cobra.Command {
 		Use:   "serve",
 		Short: "Run the gateway",
 		Long: `Run the gateway until it is interrupted or gets SIGTERM. It creates or migrates
-its database first, and logs to standard error.
+its database first, and logs to standard error. Without a configuration file, it
+runs the notification broker alone, for callers and consumers on loopback.
 
 A stop gives waiting callers 15 seconds and deliveries under way 25. A second
 signal ends the process at once. Either way, what was acknowledged is kept.`,
@@ -32,6 +34,10 @@ signal ends the process at once. Either way, what was acknowledged is kept.`,
 	file.register(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		c, err := file.load()
+		if errors.Is(err, fs.ErrNotExist) && file.named() == "" {
+			remark(cmd, "There is no %s, so this runs the notification broker alone, for loopback.", defaultConfig)
+			c, err = config.BrokerAlone(), nil
+		}
 		if err != nil {
 			return err
 		}

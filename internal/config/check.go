@@ -34,6 +34,7 @@ func (c *Config) check(root value) {
 		}
 		r.checkDelivery()
 		r.checkTarget()
+		c.checkBeside(r)
 	}
 	for _, path := range slices.Sorted(maps.Keys(paths)) {
 		checkReachable(paths[path])

@@ -20,6 +20,7 @@ import (
 
 	"github.com/soapgate/soapgate/internal/callback"
 	"github.com/soapgate/soapgate/internal/xpath"
+	"github.com/soapgate/soapgate/notification"
 )
 
 // Config is a whole configuration.
@@ -36,7 +37,8 @@ type Config struct {
 	Limits         Limits
 	Retention      Retention
 	Log            Log
-	Routes         []*Route // in the file's order
+	Notification   *Notification // nil: no broker
+	Routes         []*Route      // in the file's order
 }
 
 // TLS is the listener's loaded key material.
@@ -158,7 +160,8 @@ type ReliableMessaging struct {
 
 // Target is where a route delivers.
 type Target struct {
-	URL               string
+	URL               string // empty for a topic
+	Topic             notification.Topic
 	To                string // empty: URL, where the caller sent a To
 	Concurrency       int
 	SOAP              string // SOAP12, SOAP11, or empty for the caller's

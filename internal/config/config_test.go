@@ -19,10 +19,11 @@ import (
 
 	"github.com/soapgate/soapgate/internal/callback"
 	"github.com/soapgate/soapgate/internal/xpath"
+	"github.com/soapgate/soapgate/notification"
 )
 
 var comparisons = cmp.Options{
-	cmpopts.EquateComparable(netip.Prefix{}, callback.Pattern{}),
+	cmpopts.EquateComparable(netip.Prefix{}, callback.Pattern{}, notification.Topic{}),
 	cmp.Comparer(func(a, b *xpath.Expr) bool { return (a == nil) == (b == nil) }),
 }
 

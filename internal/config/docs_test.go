@@ -43,7 +43,15 @@ func TestPageListsEveryKey(t *testing.T) {
 	supported, reserved := leaves("", new(Config).keys())
 	var documented, documentedReserved []string
 	for _, row := range keyRows(t) {
-		documented = append(documented, row[0])
+		section, whole := strings.CutSuffix(row[0], "*")
+		for _, name := range supported {
+			if whole && strings.HasPrefix(name, section) {
+				documented = append(documented, name)
+			}
+		}
+		if !whole {
+			documented = append(documented, row[0])
+		}
 	}
 	_, last, _ := strings.Cut(readText(t, page), "## Reserved keys")
 	for _, m := range regexp.MustCompile("`(\\w+)`").FindAllStringSubmatch(last, -1) {
@@ -60,7 +68,7 @@ func TestPageStatesTheDefaults(t *testing.T) {
 	literal := regexp.MustCompile("^`([^`]+)`$")
 	for _, row := range keyRows(t) {
 		m := literal.FindStringSubmatch(row[1])
-		if m == nil || strings.Contains(row[0], "message_id") {
+		if m == nil || strings.Contains(row[0], "message_id.") {
 			continue
 		}
 		path, inRoute := strings.CutPrefix(row[0], "routes[].")
@@ -69,6 +77,10 @@ func TestPageStatesTheDefaults(t *testing.T) {
 		d := &decoder{dir: absolute(".")}
 		var got, want any = Default(), Default()
 		keys := got.(*Config).keys()
+		if strings.HasPrefix(path, "notification.") {
+			want.(*Config).Notification = newNotification()
+			want.(*Config).Notification.Route.Position.Line = 1
+		}
 		if inRoute {
 			r, expected := newRoute(), newRoute()
 			expected.ReliableMessaging.Configured = strings.HasPrefix(path, "reliable_messaging.")

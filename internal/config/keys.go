@@ -48,7 +48,7 @@ func (c *Config) keys() []key {
 		unsupported("client_certificate_header"),
 		unsupported("identity"),
 		unsupported("partners"),
-		unsupported("notification"),
+		{"notification", c.decodeNotification, newNotification().keys()},
 		unsupported("jms"),
 	}
 }
@@ -226,7 +226,7 @@ func (t *Target) keys() []key {
 		scalar("soap", &t.SOAP, version(SOAP12, SOAP11)),
 		scalar("addressing", &t.Addressing, version(Addressing10, Addressing200408, AddressingNone)),
 		scalar("reliable_messaging", &t.ReliableMessaging, version(RM11, RM10)),
-		unsupported("topic"),
+		scalar("topic", &t.Topic, topic),
 		unsupported("jms"),
 		unsupported("sign"),
 		unsupported("verify"),
@@ -243,6 +243,9 @@ func (t *Target) decode(v value) {
 	}
 	if v.mapping(t.keys()) && !v.at("topic").present() && !v.at("jms").present() {
 		v.require("url", "give the back end's address, such as `url: http://127.0.0.1:9000/orders`")
+	}
+	if v.at("topic").present() {
+		v.alone("topic")
 	}
 	if t.ReliableMessaging != "" && t.Addressing == "" {
 		t.Addressing = Addressing10

@@ -199,6 +199,15 @@ func (v value) require(name, remedy string) {
 	v.at(name).fail("is missing", remedy)
 }
 
+// alone reports every key but the named ones, the first of which rules them out.
+func (v value) alone(names ...string) {
+	for _, e := range v.node.entries {
+		if other := v.at(e.key); !slices.Contains(names, e.key) && other.valid() {
+			other.fail("has no effect beside "+names[0], "remove one of the two")
+		}
+	}
+}
+
 func names(keys []key) []string {
 	var all []string
 	for _, k := range keys {

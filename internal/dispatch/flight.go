@@ -97,6 +97,12 @@ func (r *runner) settle(tx *storage.Tx, f *flight) error {
 			continue
 		}
 		result := f.results[i]
+		if result.Commit != nil {
+			var err error
+			if result, err = result.Commit(tx); err != nil {
+				return err
+			}
+		}
 		switch reason, hold := r.hopeless(d, result); {
 		case reason != "":
 			f.dead[i] = reason

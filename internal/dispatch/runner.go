@@ -133,7 +133,7 @@ func (r *runner) land(f *flight) {
 }
 
 func (r *runner) advance() error {
-	claim := storage.Claim{Queue: r.queue, Batch: r.policy.Batch}
+	claim := storage.Claim{Queue: r.queue, Batch: r.policy.Batch, BatchSize: r.policy.BatchSize}
 	if n, from := r.room(); !time.Now().Before(from) {
 		claim.Max = n
 	}

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/soapgate/soapgate/internal/config"
 	"github.com/soapgate/soapgate/storage"
 )
 
@@ -28,6 +29,8 @@ type Policy struct {
 	Concurrency int
 	// Batch is how many messages of an ordered lane Deliver takes; 0 is 1.
 	Batch int
+	// BatchSize, if set, replaces the store's cap on their bytes.
+	BatchSize int64
 	// MaxRetries is the number of tries after the first, or -1 for no limit.
 	MaxRetries            int
 	Interval, MaxInterval time.Duration
@@ -35,6 +38,11 @@ type Policy struct {
 	Once bool
 	// Hold has a message whose tries run out stop its lane.
 	Hold bool
+}
+
+// PolicyOf returns the policy that a configuration states.
+func PolicyOf(retry config.Retry, concurrency int) Policy {
+	return Policy{Concurrency: concurrency, MaxRetries: retry.Max, Interval: retry.Interval, MaxInterval: retry.MaxInterval}
 }
 
 // backoff is the pause after the nth failure. Jitter only adds, so that
@@ -83,6 +91,9 @@ type Result struct {
 	RetryAfter time.Duration
 	// Reply is stored with a delivered request.
 	Reply *storage.Body
+	// Commit, if set, decides the result in the step that stores it, unless the
+	// lease has been lost. It is for a target whose work is in the store.
+	Commit func(*storage.Tx) (Result, error)
 	// Then, if set, runs in the step that stores the result, unless the lease
 	// has been lost.
 	Then func(*storage.Tx) error

@@ -9,6 +9,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/soapgate/soapgate/internal/broker"
 	"github.com/soapgate/soapgate/internal/sender"
 	"github.com/soapgate/soapgate/internal/spool"
 	"github.com/soapgate/soapgate/soap"
@@ -33,6 +34,8 @@ type call struct {
 	partner string
 	memory  *spool.Share
 	status  int
+	// builtIn is the broker's work, where the commit that accepts the message does it.
+	builtIn *broker.Operation
 	// compress has the answer gzipped if the caller takes that.
 	compress bool
 }
@@ -90,7 +93,7 @@ func (c *call) process() error {
 	if err := c.chooseRoute(); err != nil {
 		return err
 	}
-	if c.route.Assurance.Durable() {
+	if c.route.Assurance.Durable() || c.route.builtIn() {
 		return c.accept()
 	}
 	return c.forward()
@@ -102,6 +105,9 @@ func (e *endpoint) address(r *request) (err error) {
 	// A header that is not understood comes before any other fault (SOAP 1.2 Part 1, 2.6).
 	if notUnderstood := r.message.ProcessAsIntermediary(e.understands); notUnderstood != nil {
 		return notUnderstood
+	}
+	if err == nil && e.broker {
+		err = r.message.ProcessAsUltimateReceiver(e.understands)
 	}
 	if err == nil {
 		e.identify(r)
@@ -130,7 +136,7 @@ func (c *call) chooseRoute() (err error) {
 }
 
 func (c *call) checkCallback(header string, to *wsaddr.EndpointReference) error {
-	if !elsewhere(to) || c.endpoint.durable != nil && wsrm.IsPolled(to) {
+	if !elsewhere(to) || c.endpoint.durable != nil && wsrm.IsPolled(to) || c.ownPullPoint(to.Address) != "" {
 		return nil
 	}
 	if err := c.guard.Check(to.Address); err != nil {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/soapgate/soapgate/internal/callback"
+	"github.com/soapgate/soapgate/internal/config"
 	"github.com/soapgate/soapgate/internal/dispatch"
 	"github.com/soapgate/soapgate/internal/sender"
 	"github.com/soapgate/soapgate/soap"
@@ -35,7 +36,7 @@ func (r *route) callbackFor(o *origin, answer *soap.Message, id string) (*storag
 // addressed describes to the store a message for an address that partner named.
 func (r *route) addressed(partner string, m *soap.Message, mt meta) (*storage.Message, error) {
 	h, _ := wsaddr.Read(m)
-	body, err := mt.pack(m)
+	body, err := r.outbound(partner, mt).pack(m)
 	if err != nil {
 		return nil, err
 	}
@@ -43,6 +44,12 @@ func (r *route) addressed(partner string, m *soap.Message, mt meta) (*storage.Me
 		Route: r.Name, Partner: partner, MessageID: h.MessageID, Action: h.Action,
 		Queue: queueFor(partner, mt.Address), Priority: defaultPriority, TTL: r.TTL, Body: body,
 	}, nil
+}
+
+// outbound notes in mt whom a message of the route is for.
+func (r *route) outbound(partner string, mt meta) meta {
+	mt.Partner = partner
+	return mt
 }
 
 // queueFor gives each server a queue, so that a dead one delays no other.
@@ -98,10 +105,15 @@ func (c *call) queueAnswer(answer *soap.Message, id string) error {
 type callbackTarget struct {
 	*Gateway
 	sender *sender.Sender
+	faults []string // that mean "later"
+}
+
+func (g *Gateway) newCallbacks(retry config.Retry) *callbackTarget {
+	return &callbackTarget{g, g.newSender(sender.Options{Timeout: retry.Timeout, Dial: g.guard.DialContext, Memory: g.responses.Part()}), retry.Faults}
 }
 
 func (t *callbackTarget) Policy() dispatch.Policy {
-	return policyOf(t.config.Callbacks.Retry, t.config.Callbacks.Concurrency)
+	return dispatch.PolicyOf(t.config.Callbacks.Retry, t.config.Callbacks.Concurrency)
 }
 
 func (t *callbackTarget) Abandon(*storage.Tx, storage.ID, []byte) error { return nil }
@@ -109,23 +121,35 @@ func (t *callbackTarget) Abandon(*storage.Tx, storage.ID, []byte) error { return
 func (t *callbackTarget) Deliver(ctx context.Context, batch []*dispatch.Job) []dispatch.Result {
 	job := batch[0]
 	mt, m, err := unpack(job.Body.Meta, job.Data)
-	if err == nil {
-		err = t.guard.Check(mt.Address) // the configuration may have changed
-	}
-	var to *url.URL
-	if err == nil {
-		to, err = url.Parse(mt.Address)
-	}
 	if err != nil {
 		return []dispatch.Result{{Verdict: dispatch.Rejected, Reason: err.Error()}}
 	}
 	if err := t.stamp(ctx, mt, m); err != nil {
 		return []dispatch.Result{{RetryAfter: time.Second}}
 	}
-	response, err := t.sender.Post(ctx, to, m, http.Header{"Idempotency-Key": {job.Key}})
-	result := classify(response, err, t.config.Callbacks.Retry.Faults)
+	if result, ok := t.toPullPoint(ctx, job, mt, m); ok {
+		return []dispatch.Result{result}
+	}
+	_, result := t.post(ctx, mt, m, job.Key)
+	return []dispatch.Result{result}
+}
+
+// post tries once to send m to mt.Address, and returns the answer, if any.
+func (t *callbackTarget) post(ctx context.Context, mt meta, m *soap.Message, key string) (*soap.Message, dispatch.Result) {
+	to, err := url.Parse(mt.Address)
+	if err == nil {
+		err = t.guard.Check(mt.Address) // the configuration may have changed
+	}
+	if err != nil {
+		return nil, dispatch.Result{Verdict: dispatch.Rejected, Reason: err.Error()}
+	}
+	response, err := t.sender.Post(ctx, to, m, http.Header{"Idempotency-Key": {key}})
+	result := classify(response, err, t.faults)
 	if errors.Is(err, callback.ErrRefused) {
 		result.Verdict = dispatch.Rejected
 	}
-	return []dispatch.Result{result}
+	if err != nil {
+		return nil, result
+	}
+	return response.Message, result
 }

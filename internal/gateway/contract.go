@@ -81,7 +81,7 @@ func (c *contract) retry(ctx context.Context, pause time.Duration, log *zap.Logg
 func (g *Gateway) loadContracts(ctx context.Context) (errs error) {
 	client := &http.Client{Transport: &keepingTransport{filepath.Join(g.config.DataDir, "wsdl"), g.log}}
 	for _, e := range g.endpoints {
-		if e.contract == nil {
+		if e.contract == nil || e.broker {
 			continue
 		}
 		e.contract.client = client

@@ -34,18 +34,21 @@ func (c *call) accept() error {
 	if err != nil {
 		return err
 	}
+	if err := c.prepareBuiltIn(m, o); err != nil {
+		return err
+	}
 	if err := c.setID(m); err != nil {
 		return err
 	}
-	if m.MessageID == "" && c.route.Assurance.EliminatesDuplicates() {
+	if m.MessageID == "" && c.route.Assurance.EliminatesDuplicates() && !c.endpoint.broker {
 		return c.missingID()
 	}
 	m.Withdrawable = o.waits() && c.route.OnTimeout == config.Withdraw
 
 	var receipt storage.Receipt
 	var watch *storage.Watch
-	err = c.store.Update(c.r.Context(), storage.Reads{Messages: []*storage.Message{m}}, func(tx *storage.Tx) (err error) {
-		receipt, err = tx.Accept(m)
+	err = c.stepWhenReady(m, func(tx *storage.Tx) (err error) {
+		receipt, err = c.admit(tx, m)
 		if receipt.Admission == storage.Duplicate && !m.Withdrawable {
 			tx.Promise(receipt.ID)
 		}
@@ -55,7 +58,7 @@ func (c *call) accept() error {
 		return err
 	})
 	if err != nil {
-		return c.storeFault(err)
+		return err
 	}
 	c.dropBody()
 	switch {
@@ -73,9 +76,18 @@ func (c *call) accept() error {
 	return nil
 }
 
+// admit stores m, unless the receipt says otherwise. After a fault, nothing has
+// changed.
+func (c *call) admit(tx *storage.Tx, m *storage.Message) (storage.Receipt, error) {
+	if c.builtIn != nil {
+		return c.runBuiltIn(tx, m)
+	}
+	return tx.Accept(m)
+}
+
 // dropBody frees the request's memory while the caller waits.
 func (c *call) dropBody() {
-	c.message = &soap.Message{Version: c.message.Version}
+	c.message, c.builtIn = &soap.Message{Version: c.message.Version}, nil
 	c.memory.Release()
 }
 
@@ -118,6 +130,9 @@ func (c *call) checkConvertible() error {
 // entry describes the message to the store, all but its id.
 func (c *call) entry(mt meta) (*storage.Message, error) {
 	mt.Header = c.passedHeaders()
+	if c.endpoint.broker {
+		mt.Base, mt.Resource = c.ownAddress(), c.resource()
+	}
 	body, err := mt.pack(c.message)
 	m := &storage.Message{
 		Route: c.route.Name, Partner: c.partner, Action: c.action, Queue: c.route.queue, Priority: defaultPriority,
@@ -126,7 +141,7 @@ func (c *call) entry(mt meta) (*storage.Message, error) {
 	switch {
 	case c.route.Ordered && c.rm.Sequence != nil:
 		m.Lane = sequenceGate + c.rm.Sequence.Identifier
-	case c.route.Ordered:
+	case c.route.Ordered && !c.endpoint.broker: // where a waiting pull would hold up the rest
 		m.Lane = "partner/" + c.partner
 	case c.route.reliable != 0: // each lane has one sequence towards the target
 		m.Lane = fmt.Sprint("slot/", rand.N(c.route.Target.Concurrency))
@@ -157,7 +172,7 @@ func (c *call) setID(m *storage.Message) error {
 		id = numberedID(*s)
 	}
 	if m.MessageID = id; id != "" && c.route.Assurance.EliminatesDuplicates() {
-		digest := c.message.ContentDigest(c.action)
+		digest := c.message.ContentDigest(c.action + c.resource())
 		m.Digest, m.Keep = digest[:], max(c.route.TTL, c.config.Retention.Duplicates)
 	}
 	return nil

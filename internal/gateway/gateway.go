@@ -21,6 +21,7 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/time/rate"
 
+	"github.com/soapgate/soapgate/internal/broker"
 	"github.com/soapgate/soapgate/internal/callback"
 	"github.com/soapgate/soapgate/internal/config"
 	"github.com/soapgate/soapgate/internal/dispatch"
@@ -44,6 +45,8 @@ type Options struct {
 	Log    *zap.Logger
 	// AdminAddress is where the admin listener is bound.
 	AdminAddress string
+	// Stopping is closed when the node begins to stop.
+	Stopping <-chan struct{}
 }
 
 // Gateway serves the routes of one configuration.
@@ -58,6 +61,8 @@ type Gateway struct {
 	targets   map[string]dispatch.Target // of the routes, by queue
 	guard     *callback.Guard
 	callbacks *callbackTarget
+	broker    *broker.Broker // nil if there is none
+	stopping  <-chan struct{}
 	senders   []*sender.Sender
 	// A sender may ask after a sequence that is gone for days on end.
 	unknownSequences rate.Sometimes
@@ -76,7 +81,7 @@ func New(ctx context.Context, o Options) (*Gateway, error) {
 	}
 	budget := func() *spool.Budget { return spool.NewBudget(spoolDir, max(c.Limits.MaxMessageSize, 16<<20)) }
 	g := &Gateway{
-		config: c, store: o.Store, log: o.Log, targets: map[string]dispatch.Target{},
+		config: c, store: o.Store, log: o.Log, stopping: o.Stopping, targets: map[string]dispatch.Target{},
 		requests: budget(), deliveries: budget(), responses: budget(),
 		unknownSequences: rate.Sometimes{First: 3, Interval: time.Minute},
 	}
@@ -96,6 +101,10 @@ func New(ctx context.Context, o Options) (*Gateway, error) {
 			HandlerFunc(func(w http.ResponseWriter, r *http.Request) { g.serve(e, w, r) })
 		e.requests, e.responses = g.requests.Part(), g.responses.Part()
 		for _, r := range e.routes {
+			if r.builtIn() {
+				g.targets[r.queue] = &builtInTarget{routeTarget{g, r}}
+				continue
+			}
 			forbidden = append(forbidden, r.Target.URL)
 			r.sender = g.newSender(sender.Options{Timeout: r.Retry.Timeout, Fresh: r.once(), Memory: e.responses})
 			// A best-effort route has one too, for what it stored while it was durable.
@@ -108,7 +117,12 @@ func New(ctx context.Context, o Options) (*Gateway, error) {
 	g.metrics = metrics.New(g.store, queueLabel, slices.Collect(maps.Keys(g.targets)))
 	g.router.NotFoundHandler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { g.serve(nil, w, r) })
 	g.guard = callback.NewGuard(c.Callbacks.Allow, forbidden)
-	g.callbacks = &callbackTarget{g, g.newSender(sender.Options{Timeout: c.Callbacks.Retry.Timeout, Dial: g.guard.DialContext, Memory: g.responses.Part()})}
+	g.callbacks = g.newCallbacks(c.Callbacks.Retry)
+	if c.Notification != nil {
+		if g.broker, err = g.newBroker(ctx); err != nil {
+			return nil, err
+		}
+	}
 	return g, nil
 }
 
@@ -133,9 +147,13 @@ func (g *Gateway) Metrics() http.Handler { return g.metrics.Handler() }
 
 // Dispatching returns what a dispatcher needs to deliver this gateway's messages.
 func (g *Gateway) Dispatching() dispatch.Options {
+	chores := []func(context.Context) (bool, error){g.retryContracts, g.sweepGates}
+	if g.broker != nil {
+		chores = append(chores, g.broker.Chores()...)
+	}
 	return dispatch.Options{
 		Store: g.store, Targets: g.target, Memory: g.deliveries, Log: g.log,
-		Chores:  []func(context.Context) (bool, error){g.retryContracts, g.sweepGates},
+		Chores:  chores,
 		Observe: func(queue string, v dispatch.Verdict) { g.metrics.Try(queueLabel(queue), v.String()) },
 	}
 }
@@ -143,6 +161,9 @@ func (g *Gateway) Dispatching() dispatch.Options {
 func (g *Gateway) target(queue string) dispatch.Target {
 	if strings.HasPrefix(queue, callbackQueue) {
 		return g.callbacks
+	}
+	if g.broker != nil && strings.HasPrefix(queue, broker.PushQueue) {
+		return g.broker.Target(queue)
 	}
 	return g.targets[queue]
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/soapgate/soapgate/internal/broker"
 	"github.com/soapgate/soapgate/internal/config"
 	"github.com/soapgate/soapgate/internal/sender"
 	"github.com/soapgate/soapgate/internal/spool"
@@ -32,6 +33,7 @@ type endpoint struct {
 	// durable is its first durable route. With one, the path ends WS-RM itself;
 	// without, it passes it through.
 	durable *route
+	broker  bool
 }
 
 type route struct {
@@ -48,12 +50,20 @@ type route struct {
 func newEndpoints(c *config.Config) ([]*endpoint, error) {
 	var endpoints []*endpoint
 	byPath := map[string]*endpoint{}
-	for _, settings := range c.Routes {
+	all := c.Routes
+	if c.Notification != nil {
+		all = append(slices.Clone(all), c.Notification.Route)
+	}
+	for _, settings := range all {
 		e := byPath[settings.Path]
 		if e == nil {
 			e = &endpoint{path: settings.Path, weight: 1}
 			if settings.WSDL.Location != "" {
 				e.contract = &contract{source: settings.WSDL}
+			}
+			if e.broker = c.Notification != nil && settings == c.Notification.Route; e.broker {
+				e.contract = &contract{}
+				e.contract.loaded.Store(wsdl.Broker())
 			}
 			endpoints, byPath[e.path] = append(endpoints, e), e
 		}
@@ -75,10 +85,13 @@ func newEndpoints(c *config.Config) ([]*endpoint, error) {
 		if e.routes = append(e.routes, r); e.durable == nil && r.Assurance.Durable() {
 			e.durable = r
 		}
+		if r.builtIn() { // a notification is copied for the store
+			e.weight = max(e.weight, 3)
+		}
 		if settings.Match.XPath != nil || settings.MessageID.XPath != nil {
 			e.weight = treeWeight
 		}
-		if e.contract != nil {
+		if e.contract != nil && settings.Target.URL != "" {
 			e.contract.hide = append(e.contract.hide, settings.Target.URL)
 		}
 	}
@@ -97,7 +110,9 @@ func reliableVersion(name string) wsrm.Version {
 // once reports whether a message that may have arrived is never sent again.
 func (r *route) once() bool { return r.Assurance == config.AtMostOnce && r.reliable == 0 }
 
-func (e *endpoint) serves(path string) bool { return path == e.path || path == e.slashed }
+func (e *endpoint) serves(path string) bool {
+	return path == e.path || path == e.slashed || e.broker && strings.HasPrefix(path, e.path) && broker.Resource(path) != ""
+}
 
 // request is what routing knows of a message.
 type request struct {
@@ -115,7 +130,11 @@ func (e *endpoint) identify(r *request) {
 		r.action = r.message.Action
 	}
 	if loaded := e.contract.get(); loaded != nil {
-		r.operation, _ = loaded.Operation(r.action, r.message.PayloadName())
+		action := r.action
+		if e.broker { // its clients disagree on actions
+			action = ""
+		}
+		r.operation, _ = loaded.Operation(action, r.message.PayloadName())
 	}
 	if r.action == "" {
 		r.action = r.operation.InputAction
@@ -169,7 +188,7 @@ func (e *endpoint) choose(req *request) (*route, error) {
 
 // oneWay reports whether req expects no reply.
 func (r *route) oneWay(req *request) bool {
-	return req.operation.OneWay || r.Exchange == config.OneWay || req.wsa.ReplyTo.IsNone()
+	return req.operation.OneWay || r.Exchange == config.OneWay || !r.Target.Topic.IsZero() || req.wsa.ReplyTo.IsNone()
 }
 
 // Explanation says which route a message would take, and why.
@@ -191,7 +210,7 @@ type Checker struct{ endpoints []*endpoint }
 func NewChecker(ctx context.Context, c *config.Config) (*Checker, error) {
 	endpoints, err := newEndpoints(c)
 	for _, e := range endpoints {
-		if e.contract != nil {
+		if e.contract != nil && !e.broker {
 			err = errors.Join(err, e.contract.load(ctx))
 		}
 	}

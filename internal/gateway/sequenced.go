@@ -54,6 +54,9 @@ func (c *call) acceptSequenced() error {
 	switch {
 	case a.watch != nil:
 		defer a.watch.Close()
+		if a.watch.Second() { // CXF may drop a reply that comes on two connections at once
+			break
+		}
 		if outcome := c.wait(a.watch); outcome.Settled() {
 			return a.answer(outcome)
 		}

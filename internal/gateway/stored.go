@@ -21,10 +21,15 @@ type meta struct {
 	Origin *origin     `json:"origin,omitempty"`
 	// Unrouted marks a dead letter that no route took.
 	Unrouted bool `json:"unrouted,omitempty"`
+	// Base and Resource are what a message for the broker was sent to.
+	Base     string `json:"base,omitempty"`
+	Resource string `json:"resource,omitempty"`
+
 	// Of a stored reply:
 	Status int `json:"status,omitempty"`
 	// Of a message for an address that a caller named:
 	Address string `json:"address,omitempty"`
+	Partner string `json:"partner,omitempty"`
 	// Sequence has WS-RM headers added as it leaves: those of the reply to the
 	// request with that Number, or with no Number an acknowledgement.
 	Sequence string `json:"sequence,omitempty"`

@@ -21,12 +21,8 @@ type routeTarget struct {
 	route *route
 }
 
-func policyOf(retry config.Retry, concurrency int) dispatch.Policy {
-	return dispatch.Policy{Concurrency: concurrency, MaxRetries: retry.Max, Interval: retry.Interval, MaxInterval: retry.MaxInterval}
-}
-
 func (t *routeTarget) Policy() dispatch.Policy {
-	p := policyOf(t.route.Retry, t.route.Target.Concurrency)
+	p := dispatch.PolicyOf(t.route.Retry, t.route.Target.Concurrency)
 	p.Once, p.Hold = t.route.once(), t.route.OnFailure == config.Hold
 	return p
 }
@@ -39,28 +35,38 @@ type outgoing struct {
 	origin  *origin
 }
 
+// restore reads a stored message as routing saw it.
+func (t *routeTarget) restore(job *dispatch.Job) (mt meta, req *request, err error) {
+	req = &request{}
+	if mt, req.message, err = unpack(job.Body.Meta, job.Data); err != nil {
+		return mt, nil, err
+	}
+	if req.wsa, err = wsaddr.Read(req.message); err != nil {
+		return mt, nil, err
+	}
+	t.route.endpoint.identify(req)
+	if mt.Unrouted {
+		if key, _ := t.route.mismatch(req); key != "" {
+			return mt, nil, fmt.Errorf("route %s does not take it: see its match.%s", t.route.Name, key)
+		}
+	}
+	mt.Origin.action, mt.Origin.operation = req.action, req.operation
+	return mt, req, nil
+}
+
 // prepare adapts the message now, not when it was accepted, so that what waits
 // follows a change of the target's settings.
 func (t *routeTarget) prepare(job *dispatch.Job) (*outgoing, error) {
-	mt, m, err := unpack(job.Body.Meta, job.Data)
+	mt, req, err := t.restore(job)
 	if err != nil {
 		return nil, err
 	}
-	req := &request{message: m}
-	if req.wsa, err = wsaddr.Read(m); err != nil {
-		return nil, err
-	}
-	t.route.endpoint.identify(req)
-	if key, _ := t.route.mismatch(req); mt.Unrouted && key != "" {
-		return nil, fmt.Errorf("route %s does not take it: see its match.%s", t.route.Name, key)
-	}
-	mt.Origin.action, mt.Origin.operation = req.action, req.operation
 	if mt.Header == nil {
 		mt.Header = make(http.Header, 4)
 	}
 	mt.Header["Idempotency-Key"] = []string{job.Key}
 	err = t.route.adapt(req, func() string { return derivedID(job.Key, "request") })
-	return &outgoing{job, m, mt.Header, mt.Origin}, err
+	return &outgoing{job, req.message, mt.Header, mt.Origin}, err
 }
 
 func (t *routeTarget) Deliver(ctx context.Context, batch []*dispatch.Job) []dispatch.Result {

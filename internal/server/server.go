@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -39,7 +38,7 @@ type Server struct {
 	dispatcher    *dispatch.Dispatcher
 	public, admin *http.Server
 	cancelCalls   context.CancelFunc
-	stopping      atomic.Bool
+	stopping      chan struct{}
 	failed        chan error
 }
 
@@ -50,7 +49,7 @@ func OpenStore(ctx context.Context, c *config.Config) (*storage.Store, error) {
 
 // Start returns once the node serves. Run must follow.
 func Start(ctx context.Context, c *config.Config, log *zap.Logger) (_ *Server, err error) {
-	s := &Server{log: log, failed: make(chan error, 2)}
+	s := &Server{log: log, failed: make(chan error, 2), stopping: make(chan struct{})}
 	var undo []func() error
 	defer func() {
 		for i := len(undo) - 1; err != nil && i >= 0; i-- {
@@ -78,7 +77,7 @@ func Start(ctx context.Context, c *config.Config, log *zap.Logger) (_ *Server, e
 	for _, warning := range warnings {
 		log.Warn(warning)
 	}
-	s.gateway, err = gateway.New(ctx, gateway.Options{Config: c, Store: s.store, Log: log, AdminAddress: private.Addr().String()})
+	s.gateway, err = gateway.New(ctx, gateway.Options{Config: c, Store: s.store, Log: log, AdminAddress: private.Addr().String(), Stopping: s.stopping})
 	if err != nil {
 		return nil, err
 	}
@@ -95,7 +94,7 @@ func Start(ctx context.Context, c *config.Config, log *zap.Logger) (_ *Server, e
 	s.cancelCalls = cancel
 	s.public = s.serve(calls, c, public, s.gateway)
 	s.admin = s.serve(context.WithoutCancel(ctx), c, private, admin.Handler(admin.Options{
-		Store: s.store, Token: s.AdminToken, Metrics: s.gateway.Metrics(), Stopping: s.stopping.Load, Log: log,
+		Store: s.store, Token: s.AdminToken, Metrics: s.gateway.Metrics(), Stopping: s.stopping, Log: log,
 	}))
 	log.Info("serving", zap.String("url", s.URL), zap.String("admin", s.AdminURL), zap.Int("routes", len(c.Routes)))
 	return s, nil
@@ -140,7 +139,7 @@ func (s *Server) Run(ctx context.Context) (err error) {
 	case err = <-s.failed:
 	}
 	s.log.Info("stopping")
-	s.stopping.Store(true)
+	close(s.stopping)
 	ctx = context.WithoutCancel(ctx)
 	deliveries, cancel := context.WithTimeout(ctx, deliveryGrace)
 	defer cancel()

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -35,7 +36,21 @@ func envelopeSchemas(withAddressing10 bool) []schemaFile {
 		{"http://docs.oasis-open.org/ws-rx/wsrm/200702", "wsrm-1.1-schema-200702.xsd"},
 		{"http://docs.oasis-open.org/ws-rx/wsmc/200702", "wsmc-1.1-schema-200702.xsd"},
 		{"http://schemas.xmlsoap.org/ws/2005/02/rm", rm},
+		{"http://docs.oasis-open.org/wsrf/bf-2", "wsn/bf-2.xsd"},
+		{"http://docs.oasis-open.org/wsrf/r-2", "wsn/r-2.xsd"},
+		{"http://docs.oasis-open.org/wsrf/rp-2", "wsn/rp-2.xsd"},
+		{"http://docs.oasis-open.org/wsn/t-1", "wsn/t-1.xsd"},
+		{"http://docs.oasis-open.org/wsn/b-2", "wsn/b-2.xsd"},
+		{"http://docs.oasis-open.org/wsn/br-2", "wsn/br-2.xsd"},
+		{"urn:soapgate:message:1", ownSchema("message.xsd")},
+		{"urn:soapgate:pull:1", ownSchema("pull.xsd")},
 	}
+}
+
+// ownSchema is the path of one of the gateway's schemas.
+func ownSchema(name string) string {
+	_, here, _, _ := runtime.Caller(0)
+	return filepath.Join(here, "../../../schemas", name)
 }
 
 // CanValidate reports whether ValidateEnvelopes would not skip the test.
@@ -45,8 +60,8 @@ func CanValidate() bool {
 }
 
 // ValidateEnvelopes fails the test unless every envelope is valid against the
-// official schemas of SOAP, WS-Addressing, WS-ReliableMessaging and
-// WS-MakeConnection. Elements that these do not declare pass unchecked. It may
+// official schemas of SOAP, WS-Addressing, WS-ReliableMessaging,
+// WS-MakeConnection and WS-Notification, and against the gateway's own. Elements that these do not declare pass unchecked. It may
 // skip the test, so call it last or in a subtest, with many envelopes at once.
 func ValidateEnvelopes(t testing.TB, envelopes ...[]byte) {
 	t.Helper()
@@ -83,7 +98,7 @@ func schemaProblems(t testing.TB, envelopes [][]byte) []string {
 	}
 	problems := make([]string, len(envelopes))
 	for withAddressing10, batch := range batches {
-		write("all.xsd", wrapperSchema(t, folder, envelopeSchemas(withAddressing10)))
+		write("all.xsd", wrapperSchema(t, dir, folder, envelopeSchemas(withAddressing10)))
 		args := []string{"--nonet", "--noout", "--schema", "all.xsd"}
 		for _, i := range batch {
 			args = append(args, fileOf(i))
@@ -123,11 +138,14 @@ func usesAddressing10(envelope []byte) bool {
 	return bytes.Contains(envelope, []byte(`"`+addressing10+`"`)) || bytes.Contains(envelope, []byte(`'`+addressing10+`'`))
 }
 
-func wrapperSchema(t testing.TB, folder string, files []schemaFile) []byte {
+func wrapperSchema(t testing.TB, dir, folder string, files []schemaFile) []byte {
 	t.Helper()
 	schema := []byte(`<schema xmlns="http://www.w3.org/2001/XMLSchema" targetNamespace="urn:soapgate:test">`)
 	for _, file := range files {
 		path, err := filepath.Abs(filepath.Join(folder, file.name))
+		if filepath.IsAbs(file.name) {
+			path = file.name
+		}
 		if err == nil {
 			_, err = os.Stat(path)
 		}
@@ -136,6 +154,14 @@ func wrapperSchema(t testing.TB, folder string, files []schemaFile) []byte {
 			t.Fatalf("SOAPGATE_TEST_SCHEMAS lacks the schema of %s: %v", file.namespace, err)
 		}
 		location := strings.ReplaceAll((&url.URL{Path: filepath.ToSlash(path)}).EscapedPath(), "&", "%26")
+		if file.name == "wsn/b-2.xsd" { // pull.xsd refers to an element that is local there
+			shim := fmt.Appendf(nil, `<schema xmlns="http://www.w3.org/2001/XMLSchema" xmlns:n="%s" targetNamespace="%[1]s"><include schemaLocation="%s"/>`+
+				`<element name="InitialTerminationTime" type="n:AbsoluteOrRelativeTimeType" nillable="true"/></schema>`, file.namespace, location)
+			location = "b-2.xsd"
+			if err := os.WriteFile(filepath.Join(dir, location), shim, 0o600); err != nil {
+				t.Fatal(err)
+			}
+		}
 		schema = fmt.Appendf(schema, `<import namespace="%s" schemaLocation="%s"/>`, file.namespace, location)
 	}
 	return append(schema, "</schema>"...)

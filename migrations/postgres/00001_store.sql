@@ -4,10 +4,11 @@
 
 -- One row. Its lock is the write lock.
 CREATE TABLE head (
-    next_id bigint NOT NULL,
-    tag     text   NOT NULL -- tells this store's ids from another's
+    next_id   bigint NOT NULL,
+    last_feed bigint NOT NULL, -- the newest feed's serial
+    tag       text   NOT NULL -- tells this store's ids from another's
 ) WITH (fillfactor = 10);
-INSERT INTO head VALUES (1, substr(gen_random_uuid()::text, 1, 8));
+INSERT INTO head VALUES (1, 0, substr(gen_random_uuid()::text, 1, 8));
 
 -- What was accepted. It outlives delivery, as history and as the duplicate key.
 CREATE TABLE messages (
@@ -22,7 +23,7 @@ CREATE TABLE messages (
     ttl         bigint NOT NULL,
     keep_until  bigint NOT NULL, -- of the duplicate key and the reply
     sweep_at    bigint NOT NULL,
-    forgotten   bigint NOT NULL  -- 1 once its history has lapsed
+    forgotten   bigint NOT NULL  -- 1 if its history is not shown
 );
 CREATE INDEX messages_id_hash ON messages (id_hash) WHERE id_hash > 0;
 CREATE INDEX messages_sweep ON messages (sweep_at);
@@ -121,3 +122,42 @@ CREATE TABLE gate_owners (
     open  bigint NOT NULL,
     bytes bigint NOT NULL
 ) WITH (fillfactor = 30);
+
+-- A bounded queue of shared notes: a subscription, a pull point, a topic's latest.
+CREATE TABLE feeds (
+    name           text COLLATE "C" PRIMARY KEY,
+    serial         bigint NOT NULL,
+    owner          text COLLATE "C" NOT NULL,
+    definition     bytea  NOT NULL,
+    state          bytea  NOT NULL,
+    until_at       bigint NOT NULL,
+    paused         bigint NOT NULL,
+    scheduled      bigint NOT NULL,
+    pinned         bigint NOT NULL,
+    dropped        bigint NOT NULL,
+    dropped_oldest bigint NOT NULL,
+    dropped_newest bigint NOT NULL,
+    due_at         bigint NOT NULL,
+    count          bigint NOT NULL,
+    last           bigint NOT NULL  -- the last position given
+) WITH (fillfactor = 50);
+CREATE INDEX feeds_serial ON feeds (serial);
+CREATE INDEX feeds_due ON feeds (due_at) WHERE due_at > 0;
+
+CREATE TABLE feed_items (
+    feed        bigint NOT NULL, -- its serial
+    position    bigint NOT NULL,
+    note        bigint NOT NULL,
+    message     bigint NOT NULL,
+    size        bigint NOT NULL,
+    accepted_at bigint NOT NULL,
+    expires_at  bigint NOT NULL,
+    via         text   NOT NULL,
+    PRIMARY KEY (feed, position)
+) WITH (autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_cost_delay = 0);
+
+-- A body in chunks, and how many feed items have it.
+CREATE TABLE notes (
+    id    bigint PRIMARY KEY,
+    items bigint NOT NULL
+) WITH (fillfactor = 70);

@@ -2,8 +2,8 @@
 
 -- +goose Up
 
-CREATE TABLE head (next_id INTEGER NOT NULL, tag TEXT NOT NULL);
-INSERT INTO head VALUES (1, lower(hex(randomblob(4))));
+CREATE TABLE head (next_id INTEGER NOT NULL, last_feed INTEGER NOT NULL, tag TEXT NOT NULL);
+INSERT INTO head VALUES (1, 0, lower(hex(randomblob(4))));
 
 CREATE TABLE messages (
     id INTEGER PRIMARY KEY, route TEXT NOT NULL, partner TEXT NOT NULL, message_id TEXT NOT NULL,
@@ -60,3 +60,19 @@ CREATE TABLE gate_items (
 CREATE TABLE gate_owners (
     owner TEXT PRIMARY KEY, open INTEGER NOT NULL, bytes INTEGER NOT NULL
 ) WITHOUT ROWID;
+
+CREATE TABLE feeds (
+    name TEXT PRIMARY KEY, serial INTEGER NOT NULL, owner TEXT NOT NULL, definition BLOB NOT NULL, state BLOB NOT NULL,
+    until_at INTEGER NOT NULL, paused INTEGER NOT NULL, scheduled INTEGER NOT NULL, pinned INTEGER NOT NULL,
+    dropped INTEGER NOT NULL, dropped_oldest INTEGER NOT NULL, dropped_newest INTEGER NOT NULL,
+    due_at INTEGER NOT NULL, count INTEGER NOT NULL, last INTEGER NOT NULL
+);
+CREATE INDEX feeds_serial ON feeds (serial);
+CREATE INDEX feeds_due ON feeds (due_at) WHERE due_at > 0;
+
+CREATE TABLE feed_items (
+    feed INTEGER NOT NULL, position INTEGER NOT NULL, note INTEGER NOT NULL, message INTEGER NOT NULL, size INTEGER NOT NULL,
+    accepted_at INTEGER NOT NULL, expires_at INTEGER NOT NULL, via TEXT NOT NULL, PRIMARY KEY (feed, position)
+) WITHOUT ROWID;
+
+CREATE TABLE notes (id INTEGER PRIMARY KEY, items INTEGER NOT NULL);

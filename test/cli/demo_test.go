@@ -48,12 +48,27 @@ func TestDemoAsPrinted(t *testing.T) {
 		{"202 Accepted", "<InStock>588</InStock>"},
 		{"10 messages acknowledged", "568 left"},
 		{prints: " 1-10 "},
+		{prints: "Subscribed as"},
+		{prints: "Subscribed as"},
+		{prints: "Published 1 notification"},
+		{prints: "{urn:example}stock/widget <"},
 	}
 	commands := regexp.MustCompile(`(?m)^    (.+)$`).FindAllStringSubmatch(demo.Stdout(), -1)
 	if len(commands) != len(steps) {
 		t.Fatalf("the demo prints %d commands, and the test knows %d", len(commands), len(steps))
 	}
+	var subscriber *harness.Process
+	defer func() {
+		if !t.Failed() {
+			subscriber.WaitOutput("{urn:example}stock/widget <")
+		}
+	}()
 	for i, step := range steps {
+		if line, background := strings.CutSuffix(commands[i][1], "&"); background {
+			subscriber = harness.StartProcess(t, exec.Command("sh", "-c", "exec "+line))
+			subscriber.WaitOutput(step.prints)
+			continue
+		}
 		if out, err := shell(dir, os.Environ(), commands[i][1]); err != nil || !strings.Contains(out, step.prints) {
 			t.Fatalf("$ %s\n%s(%v), want %q", commands[i][1], out, err, step.prints)
 		}

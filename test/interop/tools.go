@@ -102,16 +102,28 @@ func generated(t testing.TB, stack, wsdl string, run func() string) string {
 	return shared(stack+loopbackURL.ReplaceAllString(harness.Get(t, wsdl).Body, ""), run)
 }
 
-// run runs a generator or a compiler in dir.
-func run(t testing.TB, dir string, argv ...string) {
+// run runs a program in dir, and returns its standard output.
+func run(t testing.TB, dir string, argv ...string) string {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), 3*harness.Patience)
 	defer cancel()
+	var stderr strings.Builder
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
-	cmd.Dir, cmd.Env = dir, append(os.Environ(), "WSIMPORT_OPTS="+strings.Join(jvmFlags(), " "))
-	if out, err := cmd.CombinedOutput(); err != nil {
-		t.Fatalf("%s: %v\n%.4000s", filepath.Base(argv[0]), err, out)
+	cmd.Dir, cmd.Env, cmd.Stderr = dir, append(os.Environ(), "WSIMPORT_OPTS="+strings.Join(jvmFlags(), " ")), &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("%s: %v\n%.2000s%.4000s", filepath.Base(argv[0]), err, out, &stderr)
 	}
+	return string(out)
+}
+
+func readFile(t testing.TB, path string) string {
+	t.Helper()
+	content, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(content)
 }
 
 // jvmFlags favour a quick start over top speed.
@@ -167,13 +179,7 @@ func buildGSOAP(t testing.TB, wsdl, role string) string {
 	t.Helper()
 	dir := workDir(t, "gsoap/"+role+".c")
 	requireFile(t, "/usr/include/stdsoap2.h", "libgsoap-dev")
-	read := func(path string) string {
-		content, err := os.ReadFile(path)
-		if err != nil {
-			t.Fatal(err)
-		}
-		return string(content)
-	}
+	read := func(path string) string { return readFile(t, path) }
 	writeFile(t, filepath.Join(dir, "typemap.dat"), read(requireFile(t, gsoapHome+"/WS/typemap.dat", "gsoap"))+source(t, "gsoap/typemap.dat"))
 	run(t, dir, testenv.Program(t, "wsdl2h", "gsoap"), "-c", "-t", "typemap.dat", "-o", "orders.h", wsdl)
 	// The drivers always link the WS-RM plugin; wsdl2h imports it only for a policy.

@@ -121,6 +121,8 @@ public class CxfDriver extends Driver {
 
     private static boolean isUnanswered(Throwable e) {
         return e != null && (e instanceof IOException || e instanceof ClientImpl.IllegalEmptyResponseException
+                // This is how CXF fails on a reply that its retransmission has had too.
+                || e instanceof NullPointerException && String.valueOf(e.getMessage()).contains("getBackChannel")
                 || isUnanswered(e.getCause()));
     }
 

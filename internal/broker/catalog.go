@@ -1,0 +1,95 @@
+package broker
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/soapgate/soapgate/notification"
+	"github.com/soapgate/soapgate/storage"
+)
+
+// verifyInterval is how long a node may remember a subscription that another
+// node has removed. That costs only memory.
+const verifyInterval = 10 * time.Minute
+
+// catalog is a node's index of the subscriptions.
+type catalog struct {
+	store  *storage.Store
+	index  notification.Index[*definition]
+	byName sync.Map // of *definition
+	// known is the Serial up to which every subscription is in the index.
+	known atomic.Int64
+	// stale is set when a commit has found newer ones.
+	stale atomic.Bool
+
+	refreshing sync.Mutex
+	verified   time.Time
+}
+
+func (c *catalog) refresh(ctx context.Context) error {
+	c.refreshing.Lock()
+	defer c.refreshing.Unlock()
+	feeds, known, err := c.store.FeedsSince(ctx, c.known.Load())
+	if err != nil {
+		return err
+	}
+	for _, f := range feeds {
+		if _, ok := c.byName.Load(f.Name); ok || !strings.HasPrefix(f.Name, subscriptions) {
+			continue
+		}
+		d, err := readDefinition(f)
+		if err != nil {
+			return err
+		}
+		c.index.Add(d, &d.Filter)
+		c.byName.Store(f.Name, d)
+	}
+	c.known.Store(known)
+	return nil
+}
+
+func (c *catalog) definition(f *storage.Feed) (*definition, error) {
+	if d, ok := c.byName.Load(f.Name); ok {
+		return d.(*definition), nil
+	}
+	return readDefinition(f)
+}
+
+func (c *catalog) forget(name string) {
+	if d, ok := c.byName.LoadAndDelete(name); ok {
+		c.index.Remove(d.(*definition))
+	}
+}
+
+// names returns those of the subscriptions that pass a test.
+func (c *catalog) names(test func(*definition) bool) (names []string) {
+	for name, d := range c.byName.Range {
+		if test(d.(*definition)) {
+			names = append(names, name.(string))
+		}
+	}
+	return names
+}
+
+func (c *catalog) maintain(ctx context.Context) (bool, error) {
+	if err := c.refresh(ctx); err != nil || time.Since(c.verified) < verifyInterval {
+		return false, err
+	}
+	c.verified = time.Now()
+	for names := range slices.Chunk(c.names(func(*definition) bool { return true }), sweepLimit) {
+		feeds, err := c.store.FeedsNamed(ctx, names...)
+		if err != nil {
+			return false, err
+		}
+		for _, name := range names {
+			if !slices.ContainsFunc(feeds, func(f *storage.Feed) bool { return f.Name == name }) {
+				c.forget(name)
+			}
+		}
+	}
+	return false, nil
+}

@@ -15,15 +15,17 @@ type Tx struct {
 	db    transaction
 	err   error
 
-	entries map[int64]*entry // nil: there is none
-	lanes   map[string]*lane
-	queues  map[string]*queue
-	known   map[int64][]*duplicateKey // by the hash of a message id
-	gates   map[string]*Gate
-	items   map[itemKey]GateItem // to be written
-	owners  map[string]*owner
-	feeds   map[string]*Feed
-	notes   map[int64]*noteChange
+	entries      map[int64]*entry // nil: there is none
+	lanes        map[string]*lane
+	queues       map[string]*queue
+	known        map[int64][]*duplicateKey // by the hash of a message id
+	gates        map[string]*Gate
+	items        map[itemKey]GateItem // to be written
+	owners       map[string]*owner
+	feeds        map[string]*Feed
+	marks        map[string]*Mark
+	changedMarks map[string]bool
+	notes        map[int64]*noteChange
 
 	changedEntries []*entry
 	changedGates   []*Gate
@@ -46,7 +48,8 @@ func newTx(s *Store) *Tx {
 	return &Tx{
 		store: s, entries: map[int64]*entry{}, lanes: map[string]*lane{}, queues: map[string]*queue{},
 		known: map[int64][]*duplicateKey{}, gates: map[string]*Gate{}, items: map[itemKey]GateItem{},
-		owners: map[string]*owner{}, feeds: map[string]*Feed{}, notes: map[int64]*noteChange{},
+		owners: map[string]*owner{},
+		marks:  map[string]*Mark{}, changedMarks: map[string]bool{}, feeds: map[string]*Feed{}, notes: map[int64]*noteChange{},
 	}
 }
 
@@ -105,7 +108,7 @@ func (tx *Tx) query(sql string, args []any, scan func(row) error) {
 // prefetch loads what the steps say that they will use.
 func (tx *Tx) prefetch(batch []*step) error {
 	var entries, hashes []int64
-	var queues, lanes, gates, feeds []string
+	var queues, lanes, gates, feeds, marks []string
 	for _, st := range batch {
 		for _, d := range st.reads.Deliveries {
 			entries = append(entries, int64(d.ID))
@@ -114,6 +117,7 @@ func (tx *Tx) prefetch(batch []*step) error {
 			}
 		}
 		gates, feeds = append(gates, st.reads.Gates...), append(feeds, st.reads.Feeds...)
+		marks = append(marks, st.reads.Marks...)
 		for _, m := range st.reads.Messages {
 			queues = append(queues, m.Queue)
 			if m.Lane != "" {
@@ -133,6 +137,7 @@ func (tx *Tx) prefetch(batch []*step) error {
 	tx.fetchDuplicateKeys(hashes)
 	tx.fetchGates(gates)
 	tx.fetchFeeds(feeds)
+	tx.fetchMarks(marks)
 	tx.sync()
 	return tx.err
 }

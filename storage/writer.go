@@ -35,6 +35,7 @@ type Reads struct {
 	Messages   []*Message // to be accepted
 	Deliveries []*Delivery
 	Gates      []string
+	Marks      []string
 	Feeds      []string
 }
 
@@ -164,6 +165,7 @@ func (tx *Tx) run(batch []*step) (err error) {
 	tx.trimFeeds()
 	tx.saveFeeds()
 	tx.saveNotes()
+	tx.saveMarks()
 	tx.promote()
 	tx.claim(claims)
 	tx.flush()

@@ -80,9 +80,10 @@ func walkDescription(root *etree.Element, visit func(*etree.Element) bool) {
 	})
 }
 
-func stripReliableMessaging(root *etree.Element) {
+// strip removes the assertions of some namespaces.
+func strip(root *etree.Element, unwanted func(namespace string) bool) {
 	walkDescription(root, func(el *etree.Element) bool {
-		if isRMNamespace(xmlscan.Namespace(el)) {
+		if unwanted(xmlscan.Namespace(el)) {
 			el.Parent().RemoveChild(el)
 			return false
 		}
@@ -91,7 +92,7 @@ func stripReliableMessaging(root *etree.Element) {
 	// A prefix may still be in use in an attribute's value.
 	walkDescription(root, func(el *etree.Element) bool {
 		for _, a := range slices.Clone(el.Attr) {
-			if a.Space == "xmlns" && isRMNamespace(a.Value) && !bytes.Contains(xmlscan.Append(nil, el), []byte(a.Key+":")) {
+			if a.Space == "xmlns" && unwanted(a.Value) && !bytes.Contains(xmlscan.Append(nil, el), []byte(a.Key+":")) {
 				el.RemoveAttr(a.FullKey())
 			}
 		}
@@ -118,30 +119,37 @@ func (p RMPolicy) attach(definitions []*etree.Element) {
 	}
 	var superseded []*etree.Element
 	for i, binding := range bindings {
-		id := attr(binding, "name") + "_ReliableMessaging"
-		for policies.byID[id] != nil {
-			id += "_"
-		}
-		policy := etree.NewElement("wsp:Policy")
-		policies.byID[id] = policy
-		policy.CreateAttr("xmlns:wsp", policies.namespace)
-		policy.CreateAttr("xmlns:wsu", nsWSU)
-		policy.CreateAttr("wsu:Id", id)
-		all := policy.CreateElement("wsp:ExactlyOne").CreateElement("wsp:All")
+		all := policies.add(binding, "_ReliableMessaging", binding)
 		p.addAssertions(all)
 		superseded = append(superseded, p.addAddressing(all, existing[i])...)
-		insertFirst(binding.Parent(), policy)
-
-		reference := etree.NewElement("wsp:PolicyReference")
-		reference.CreateAttr("xmlns:wsp", policies.namespace)
-		reference.CreateAttr("URI", "#"+id)
-		insertFirst(binding, reference)
 	}
 	for _, el := range superseded {
 		if parent := el.Parent(); parent != nil {
 			parent.RemoveChild(el)
 		}
 	}
+}
+
+// add makes a policy, named after a binding, to which some subjects refer. It
+// returns the place for its assertions.
+func (x policyIndex) add(binding *etree.Element, suffix string, subjects ...*etree.Element) *etree.Element {
+	id := attr(binding, "name") + suffix
+	for x.byID[id] != nil {
+		id += "_"
+	}
+	policy := etree.NewElement("wsp:Policy")
+	x.byID[id] = policy
+	policy.CreateAttr("xmlns:wsp", x.namespace)
+	policy.CreateAttr("xmlns:wsu", nsWSU)
+	policy.CreateAttr("wsu:Id", id)
+	insertFirst(binding.Parent(), policy)
+	for _, subject := range subjects {
+		reference := etree.NewElement("wsp:PolicyReference")
+		reference.CreateAttr("xmlns:wsp", x.namespace)
+		reference.CreateAttr("URI", "#"+id)
+		insertFirst(subject, reference)
+	}
+	return policy.CreateElement("wsp:ExactlyOne").CreateElement("wsp:All")
 }
 
 func assertion(parent *etree.Element, prefix, namespace, local string, optional bool) *etree.Element {

@@ -20,12 +20,17 @@ type ServeOptions struct {
 	ReliableMessaging *RMPolicy
 	// StripReliableMessaging removes the contract's own WS-RM assertions.
 	StripReliableMessaging bool
+	// Security and StripSecurity do the same for WS-SecurityPolicy.
+	Security      *SecurityPolicy
+	StripSecurity bool
 }
 
 // variant is what, besides the address, a served document depends on.
 type variant struct {
-	policy        RMPolicy
-	attach, strip bool
+	policy                RMPolicy
+	attach, strip         bool
+	security              SecurityPolicy
+	secure, stripSecurity bool
 }
 
 // template is a document, cut wherever the address belongs.
@@ -45,6 +50,9 @@ func (c *Contract) Document(query string, opts ServeOptions) ([]byte, bool) {
 			if opts.ReliableMessaging != nil {
 				v = variant{policy: *opts.ReliableMessaging, attach: true, strip: true}
 			}
+			if v.stripSecurity = opts.StripSecurity; opts.Security != nil {
+				v.security, v.secure, v.stripSecurity = *opts.Security, true, true
+			}
 			return c.prepared(v)[i].fill(opts.Address), true
 		}
 	}
@@ -60,14 +68,19 @@ func (c *Contract) prepared(v variant) []template {
 	trees := make([]*etree.Document, len(c.documents))
 	var definitions []*etree.Element
 	for i, d := range c.documents {
-		if trees[i] = d.tree; v.strip && d.isWSDL() {
+		if trees[i] = d.tree; (v.strip || v.stripSecurity) && d.isWSDL() {
 			trees[i] = d.tree.Copy()
-			stripReliableMessaging(trees[i].Root())
+			strip(trees[i].Root(), func(ns string) bool {
+				return v.strip && isRMNamespace(ns) || v.stripSecurity && isSecurityNamespace(ns)
+			})
 			definitions = append(definitions, trees[i].Root())
 		}
 	}
 	if v.attach {
 		v.policy.attach(definitions)
+	}
+	if v.secure {
+		v.security.attach(definitions)
 	}
 	templates := make([]template, len(trees))
 	for i, tree := range trees {

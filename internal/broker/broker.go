@@ -10,6 +10,7 @@ package broker
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -42,13 +43,14 @@ type Options struct {
 type Broker struct {
 	Options
 	settings *config.Notification
+	rights   map[string]rights
 	catalog  catalog
 	noisy    rate.Sometimes
 }
 
 // New returns a broker that knows the store's subscriptions.
 func New(ctx context.Context, o Options) (*Broker, error) {
-	b := &Broker{Options: o, settings: o.Config.Notification, noisy: rate.Sometimes{First: 10, Interval: time.Minute}}
+	b := &Broker{Options: o, settings: o.Config.Notification, rights: rightsByPartner(o.Config), noisy: rate.Sometimes{First: 10, Interval: time.Minute}}
 	b.catalog.store, b.catalog.verified = o.Store, time.Now()
 	return b, b.catalog.refresh(ctx)
 }
@@ -166,6 +168,13 @@ func (b *Broker) Prepare(ctx context.Context, c Call) (op *Operation, err error)
 func (b *Broker) operation(ctx context.Context, c Call, request notification.Request) (*Operation, error) {
 	switch r := request.(type) {
 	case *notification.Notify:
+		own := b.rights[c.Partner]
+		for _, n := range r.Notifications {
+			// A route's topic is the operator's choice, and a pull point is its owner's alone.
+			if c.Topic.IsZero() && !strings.HasPrefix(c.Resource, pullPoints) && !own.covers(own.publish, n.Topic) {
+				return nil, refuse(notification.TopicNotSupported, "You have no right to publish on %q.", n.Topic)
+			}
+		}
 		return b.notify(ctx, c, r.Notifications)
 	case *notification.GetCurrentMessage:
 		return b.currentMessage(c, r)

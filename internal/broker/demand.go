@@ -57,6 +57,10 @@ func (b *Broker) register(c Call, r *notification.RegisterPublisher) (*Operation
 			d.Filter.Topics = []notification.Expression{union}
 		}
 	}
+	own := b.rights[c.Partner]
+	if err := own.checkFilter(own.publish, d.Filter); err != nil {
+		return nil, err
+	}
 	if r.Demand {
 		if err := b.CheckAddress(r.Publisher.Address); err != nil {
 			return nil, refuse(notification.PublisherRegistrationRejected, "PublisherReference: %v.", err)

@@ -69,6 +69,9 @@ func (b *Broker) notify(ctx context.Context, c Call, notifications []notificatio
 
 // takes reports whether p is for a subscription.
 func (b *Broker) takes(d *definition, p *publication) bool {
+	if !b.rights[d.Partner].mayRead(p.subject.Topic) {
+		return false
+	}
 	matches, err := d.Filter.Match(&p.subject)
 	if err != nil {
 		b.noisy.Do(func() {
@@ -141,7 +144,10 @@ func (b *Broker) enqueue(tx *storage.Tx, f *storage.Feed, d *definition, item st
 	return schedulePush(tx, f, d)
 }
 
-func (b *Broker) currentMessage(_ Call, r *notification.GetCurrentMessage) (*Operation, error) {
+func (b *Broker) currentMessage(c Call, r *notification.GetCurrentMessage) (*Operation, error) {
+	if !b.rights[c.Partner].mayRead(r.Topic) {
+		return nil, refuse(notification.TopicNotSupported, "You have no right to %s.", r.Topic)
+	}
 	name := topicFeed(r.Topic)
 	var latest []storage.Item
 	return &Operation{
@@ -168,14 +174,14 @@ func (b *Broker) currentMessage(_ Call, r *notification.GetCurrentMessage) (*Ope
 // maxListedTopics bounds the answer to a request for the topic set.
 const maxListedTopics = 10_000
 
-func (b *Broker) resourceProperty(ctx context.Context, _ Call, r *notification.GetResourceProperty) (*Operation, error) {
+func (b *Broker) resourceProperty(ctx context.Context, c Call, r *notification.GetResourceProperty) (*Operation, error) {
 	feeds, err := b.Store.Feeds(ctx, topics, "", maxListedTopics)
 	if err != nil {
 		return nil, err
 	}
 	var properties notification.ResourceProperties
 	for _, f := range feeds {
-		if t, err := notification.ParseTopic(string(f.Definition)); err == nil {
+		if t, err := notification.ParseTopic(string(f.Definition)); err == nil && b.rights[c.Partner].mayRead(t) {
 			properties.Topics = append(properties.Topics, t)
 		}
 	}

@@ -27,6 +27,10 @@ func (b *Broker) subscribe(ctx context.Context, c Call, r *notification.Subscrib
 }
 
 func (b *Broker) createSubscription(c Call, d *definition, t notification.Termination, respond func(string, time.Time) *soap.Message) (*Operation, error) {
+	own := b.rights[c.Partner]
+	if err := own.checkFilter(own.subscribe, d.Filter); err != nil {
+		return nil, err
+	}
 	until := b.until(t)
 	return b.create(c, subscriptions, d, until, notification.SubscribeCreationFailed, func(address string) *soap.Message {
 		return respond(address, until)

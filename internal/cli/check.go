@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -53,13 +54,18 @@ the route may still refuse the message, for a missing id for example.`,
 		if trial.file != "" {
 			return trial.run(cmd, c, checker)
 		}
+		for _, certificate := range c.Certificates() {
+			if warning := certificate.Warning(time.Now()); warning != "" {
+				remark(cmd, "Warning: %s.", warning)
+			}
+		}
 		return printTable(cmd.OutOrStdout(), func(t *table) {
 			t.row(fmt.Sprintf("%s is valid, with %s.", c.File, count(len(c.Routes), "route")))
-			if len(c.Routes) > 0 {
+			if len(c.AllRoutes()) > 0 {
 				t.row("ROUTE", "PATH", "ASSURANCE", "TARGET")
 			}
-			for _, r := range c.Routes {
-				t.row(r.Name, r.Path, r.Assurance, r.Target.URL)
+			for _, r := range c.AllRoutes() {
+				t.row(r.Name, r.Path, r.Assurance, r.Target)
 			}
 		})
 	}
@@ -101,7 +107,7 @@ func (r routeTrial) run(cmd *cobra.Command, c *config.Config, checker *gateway.C
 			t.field("Because", conditions(x.Route.Match))
 			t.field("Exchange", string(map[bool]config.Exchange{true: config.OneWay, false: config.RequestReply}[x.OneWay]))
 			t.field("Assurance", string(x.Route.Assurance))
-			t.field("Target", x.Route.Target.URL)
+			t.field("Target", x.Route.Target.String())
 		}
 	})
 	if x.Fault != nil {

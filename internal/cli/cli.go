@@ -83,6 +83,10 @@ messages, and can store them until the service has taken them.
 		sequencesCommand(),
 		subscriptionsCommand(),
 	)
+	group("Keys and signatures:",
+		keygenCommand(),
+		verifyCommand(),
+	)
 	root.AddCommand(versionCommand())
 	giveExitCodes(root)
 	return root

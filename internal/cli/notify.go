@@ -219,6 +219,9 @@ func (r *receiver) consumer(limit int, done func()) http.HandlerFunc {
 		if err == nil {
 			m, err = soap.Parse(data, soap.ParseOptions{ContentType: request.Header.Get("Content-Type"), MaxDepth: anyDepth})
 		}
+		if err == nil {
+			err = r.login.check(m)
+		}
 		n := 0
 		if err == nil {
 			n, err = r.show(m)

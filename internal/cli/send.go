@@ -32,7 +32,8 @@ run prints its progress in place of each status.`,
 		Example: `  soapgate send http://127.0.0.1:8080/orders order.xml
   soapgate send http://127.0.0.1:8080/orders --soap 1.1 --addressing none < order.xml
   soapgate send http://127.0.0.1:8080/orders order.xml --count 100 --message-id 'urn:example:order:{n}'
-  soapgate send http://127.0.0.1:8080/orders order.xml --count 1000 --reliable`,
+  soapgate send http://127.0.0.1:8080/orders order.xml --count 1000 --reliable
+  soapgate send http://127.0.0.1:8080/orders order.xml --sign dealer.crt --verify gateway.crt`,
 		Args: takes(1, 2, "a URL, and then a file unless the message is on standard input"),
 	}
 	var output format
@@ -71,7 +72,9 @@ run prints its progress in place of each status.`,
 			id := d.number(n)
 			var a *answer
 			if *dryRun {
-				err = printMessage(cmd, d.message)
+				if m, err = client.login.secure(d.message); err == nil {
+					err = printMessage(cmd, m)
+				}
 			} else if a, err = client.post(cmd.Context(), to, d.message); err == nil {
 				err = errors.Join(printAnswer(cmd, output, id, a), a.refusal)
 			}

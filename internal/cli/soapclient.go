@@ -24,6 +24,7 @@ import (
 
 // soapClient posts messages, as its flags say. Call open before anything else.
 type soapClient struct {
+	login                login
 	timeout              time.Duration
 	headers              []string
 	ca, certificate, key string
@@ -34,6 +35,7 @@ type soapClient struct {
 
 func newSOAPClient(cmd *cobra.Command) *soapClient {
 	c := &soapClient{}
+	c.login.register(cmd)
 	flags := cmd.Flags()
 	flags.DurationVar(&c.timeout, "timeout", time.Minute, "how long to wait for each answer")
 	flags.StringArrayVarP(&c.headers, "header", "H", nil, "an HTTP `header`, as 'Name: value'; may be repeated")
@@ -63,6 +65,9 @@ func (c *soapClient) open(address string) (*url.URL, error) {
 		return nil, exitf(exitUsage, "Content-Type and SOAPAction follow from the message; set them with --soap and --action")
 	}
 	maps.Copy(c.header, given)
+	if err := c.login.open(c.header); err != nil {
+		return nil, err
+	}
 	settings, err := c.tlsConfig()
 	c.http = &http.Client{
 		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: settings},
@@ -113,6 +118,10 @@ type answer struct {
 
 // post sends m once. Its error means that no whole response came.
 func (c *soapClient) post(ctx context.Context, to *url.URL, m *soap.Message) (*answer, error) {
+	m, err := c.login.secure(m)
+	if err != nil {
+		return nil, err
+	}
 	encoded := m.Encode()
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, to.String(), bytes.NewReader(encoded.Bytes()))
 	if err != nil {
@@ -134,6 +143,11 @@ func (c *soapClient) post(ctx context.Context, to *url.URL, m *soap.Message) (*a
 	a := &answer{status: response.StatusCode}
 	if len(bytes.TrimSpace(data)) > 0 {
 		a.message, err = soap.Parse(data, soap.ParseOptions{ContentType: response.Header.Get("Content-Type"), MaxDepth: anyDepth})
+	}
+	if a.message != nil && a.message.Fault() == nil {
+		if err := c.login.check(a.message); err != nil {
+			return nil, err
+		}
 	}
 	switch {
 	case a.message != nil && a.message.Fault() != nil:

@@ -20,6 +20,11 @@ func (r declared) String() string { return fmt.Sprintf("route %q on line %d", r.
 // check compares keys with each other, and fills in defaults that depend on others.
 func (c *Config) check(root value) {
 	c.checkListeners(root)
+	c.checkPartners(root)
+	c.checkBroker(root)
+	if header := root.at("client_certificate_header"); header.valid() && !root.at("trusted_proxies").present() {
+		header.fail("has no effect: it is believed only from trusted_proxies", "list the proxies' addresses there")
+	}
 	named := map[string]declared{}
 	paths := map[string][]declared{}
 	for i, item := range root.at("routes").items() {
@@ -35,10 +40,12 @@ func (c *Config) check(root value) {
 		r.checkDelivery()
 		r.checkTarget()
 		c.checkBeside(r)
+		c.checkSecurity(root, r)
 	}
 	for _, path := range slices.Sorted(maps.Keys(paths)) {
 		checkReachable(paths[path])
 		shareWSDL(paths[path])
+		shareSecurity(paths[path])
 		shareReliableMessaging(paths[path])
 	}
 }

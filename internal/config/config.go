@@ -8,6 +8,7 @@
 package config
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -16,29 +17,34 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/soapgate/soapgate/internal/callback"
+	"github.com/soapgate/soapgate/internal/keys"
 	"github.com/soapgate/soapgate/internal/xpath"
 	"github.com/soapgate/soapgate/notification"
 )
 
 // Config is a whole configuration.
 type Config struct {
-	File           string // as given to Load or Parse; empty for Default
-	Listen         string // host:port
-	PublicURL      string // without a trailing slash; empty: from the request
-	TrustedProxies []netip.Prefix
-	TLS            *TLS // nil: plain HTTP
-	DataDir        string
-	Database       string // a Postgres URL, perhaps with a password; empty: SQLite in DataDir
-	Admin          Admin
-	Callbacks      Callbacks
-	Limits         Limits
-	Retention      Retention
-	Log            Log
-	Notification   *Notification // nil: no broker
-	Routes         []*Route      // in the file's order
+	File                    string // as given to Load or Parse; empty for Default
+	Listen                  string // host:port
+	PublicURL               string // without a trailing slash; empty: from the request
+	TrustedProxies          []netip.Prefix
+	TLS                     *TLS // nil: plain HTTP
+	DataDir                 string
+	Database                string // a Postgres URL, perhaps with a password; empty: SQLite in DataDir
+	Admin                   Admin
+	Callbacks               Callbacks
+	Limits                  Limits
+	Retention               Retention
+	Log                     Log
+	ClientCertificateHeader string // in canonical form
+	Identity                *keys.Identity
+	Partners                []*Partner
+	Notification            *Notification // nil: no broker
+	Routes                  []*Route      // in the file's order
 }
 
 // TLS is the listener's loaded key material.
@@ -61,6 +67,7 @@ type Callbacks struct {
 	Allow       []callback.Pattern
 	Retry       Retry
 	Concurrency int
+	TLS         *ClientTLS
 }
 
 // Limits bounds what one caller may send.
@@ -103,6 +110,7 @@ type Route struct {
 	Retry             Retry
 	OnFailure         OnFailure
 	ReliableMessaging ReliableMessaging
+	Security          *Security // nil: anyone may call
 	Target            Target
 }
 
@@ -167,6 +175,11 @@ type Target struct {
 	SOAP              string // SOAP12, SOAP11, or empty for the caller's
 	Addressing        string // Addressing10, Addressing200408, AddressingNone, or empty for the caller's
 	ReliableMessaging string // RM11, RM10, or empty for none
+	Sign              *Signing
+	Verify            *Verification
+	Encrypt           *Encryption
+	Credentials       *Credentials
+	TLS               *ClientTLS
 }
 
 // Versions of the standards, as the file spells them.
@@ -245,6 +258,22 @@ const (
 	LogJSON    LogFormat = "json"
 	LogConsole LogFormat = "console"
 )
+
+// AllRoutes returns the routes, and after them the broker's.
+func (c *Config) AllRoutes() []*Route {
+	if c.Notification == nil {
+		return c.Routes
+	}
+	return append(slices.Clip(c.Routes), c.Notification.Route)
+}
+
+// String says where a target is, for people.
+func (t Target) String() string {
+	if !t.Topic.IsZero() {
+		return "topic " + t.Topic.String()
+	}
+	return cmp.Or(t.URL, "the broker")
+}
 
 // Default returns the configuration of an empty file in the working directory.
 func Default() *Config { return newConfig(absolute(".")) }

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -23,6 +24,7 @@ import (
 )
 
 var comparisons = cmp.Options{
+	cmp.Exporter(func(reflect.Type) bool { return true }),
 	cmpopts.EquateComparable(netip.Prefix{}, callback.Pattern{}, notification.Topic{}),
 	cmp.Comparer(func(a, b *xpath.Expr) bool { return (a == nil) == (b == nil) }),
 }

@@ -11,6 +11,8 @@ import (
 
 const page = "../../docs/configuration.md"
 
+var lists = strings.NewReplacer("routes.", "routes[].", "partners.", "partners[].", "rights.", "rights[].")
+
 // leaves returns the full names of the supported keys, and the names of the others.
 func leaves(prefix string, keys []key) (supported, reserved []string) {
 	for _, k := range keys {
@@ -20,7 +22,7 @@ func leaves(prefix string, keys []key) (supported, reserved []string) {
 		case k.children == nil:
 			supported = append(supported, prefix+k.name)
 		default:
-			s, r := leaves(strings.Replace(prefix+k.name+".", "routes.", "routes[].", 1), k.children)
+			s, r := leaves(lists.Replace(prefix+k.name+"."), k.children)
 			supported, reserved = append(supported, s...), append(reserved, r...)
 		}
 	}
@@ -66,9 +68,11 @@ func TestPageListsEveryKey(t *testing.T) {
 
 func TestPageStatesTheDefaults(t *testing.T) {
 	literal := regexp.MustCompile("^`([^`]+)`$")
+	// Giving one of these is not the same as leaving out its section.
+	optional := regexp.MustCompile(`^(partners|jms|tracing)|\.(message_id|security|sign|verify|encrypt|credentials|jms)\.`)
 	for _, row := range keyRows(t) {
 		m := literal.FindStringSubmatch(row[1])
-		if m == nil || strings.Contains(row[0], "message_id.") {
+		if m == nil || optional.MatchString(row[0]) {
 			continue
 		}
 		path, inRoute := strings.CutPrefix(row[0], "routes[].")

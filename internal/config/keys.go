@@ -29,6 +29,7 @@ func (c *Config) keys() []key {
 		section("callbacks", []key{
 			list("allow", &c.Callbacks.Allow, callbackPattern),
 			c.Callbacks.Retry.key(),
+			clientTLS(&c.Callbacks.TLS),
 			scalar("concurrency", &c.Callbacks.Concurrency, integer(1, maxConcurrency)),
 		}),
 		section("limits", []key{
@@ -45,9 +46,9 @@ func (c *Config) keys() []key {
 			scalar("format", &c.Log.Format, enum(LogJSON, LogConsole)),
 		}),
 		{"routes", c.decodeRoutes, new(Route).keys()},
-		unsupported("client_certificate_header"),
-		unsupported("identity"),
-		unsupported("partners"),
+		scalar("client_certificate_header", &c.ClientCertificateHeader, headerName),
+		identity("identity", &c.Identity),
+		sections("partners", &c.Partners, func() *Partner { return &Partner{} }, (*Partner).keys),
 		{"notification", c.decodeNotification, newNotification().keys()},
 		unsupported("jms"),
 	}
@@ -88,7 +89,7 @@ func (r *Route) keys() []key {
 		scalar("on_failure", &r.OnFailure, enum(Hold, DeadLetter)),
 		{"reliable_messaging", r.ReliableMessaging.decode, r.ReliableMessaging.keys()},
 		{"target", r.Target.decode, r.Target.keys()},
-		unsupported("security"),
+		optional("security", &r.Security, newSecurity, (*Security).keys),
 		unsupported("broadcast_topic"),
 	}
 }
@@ -219,7 +220,7 @@ func (m *ReliableMessaging) decode(v value) {
 }
 
 func (t *Target) keys() []key {
-	return []key{
+	return append([]key{
 		scalar("url", &t.URL, targetURL),
 		scalar("to", &t.To, absoluteURI),
 		scalar("concurrency", &t.Concurrency, integer(1, maxConcurrency)),
@@ -228,12 +229,7 @@ func (t *Target) keys() []key {
 		scalar("reliable_messaging", &t.ReliableMessaging, version(RM11, RM10)),
 		scalar("topic", &t.Topic, topic),
 		unsupported("jms"),
-		unsupported("sign"),
-		unsupported("verify"),
-		unsupported("encrypt"),
-		unsupported("credentials"),
-		unsupported("tls"),
-	}
+	}, t.securityKeys()...)
 }
 
 func (t *Target) decode(v value) {

@@ -21,6 +21,8 @@ type Notification struct {
 	TTL                time.Duration
 	DefaultTermination time.Duration // zero: never
 	RequireMessageID   bool          // of pulls
+	Rights             []*Right
+	Restricted         bool // what Rights do not allow is denied
 }
 
 func newNotification() *Notification {
@@ -54,8 +56,8 @@ func (n *Notification) keys() []key {
 		section("pull", []key{scalar("require_message_id", &n.RequireMessageID, boolean)}),
 		scalar("sender_fault_status", &r.SenderFaultStatus, faultStatus),
 		{"reliable_messaging", r.ReliableMessaging.decode, r.ReliableMessaging.keys()},
-		unsupported("security"),
-		unsupported("rights"),
+		optional("security", &r.Security, newSecurity, (*Security).keys),
+		sections("rights", &n.Rights, func() *Right { return &Right{} }, (*Right).keys),
 	}
 }
 
@@ -90,6 +92,9 @@ func (c *Config) checkBeside(r declared) {
 				k.fail("has no effect on a route to a topic", "remove it; notification.retry governs pushes")
 			}
 		}
+		if r.Security != nil && n.Route.Security == nil {
+			t.fail("would show a secured route's messages to anyone, since the broker is open", "add notification.security")
+		}
 		if r.Exchange == RequestReply {
 			v.at("exchange").reject("does not go with a topic, which never replies", "remove the key")
 		}
@@ -100,5 +105,21 @@ func (c *Config) checkBeside(r declared) {
 		v.at("name").reject("is the broker's", "give the route another name")
 	case r.Path == n.Route.Path:
 		v.at("path").reject("is the broker's", "give the route another path, or set notification.path")
+	}
+}
+
+func (c *Config) checkBroker(root value) {
+	n, v := c.Notification, root.at("notification")
+	if n == nil {
+		return
+	}
+	c.checkSecurity(root, declared{n.Route, v})
+	if n.Restricted = v.at("rights").present(); n.Restricted && n.Route.Security == nil {
+		v.at("rights").fail("has no effect while callers are not authenticated", "add notification.security")
+	}
+	for _, right := range v.at("rights").items() {
+		if c.checkNames(right.at("partners")); right.node.kind == mappingNode {
+			right.require("partners", "say whose right it is")
+		}
 	}
 }

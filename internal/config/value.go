@@ -26,6 +26,34 @@ func section(name string, keys []key) key {
 	return key{name, func(v value) { v.mapping(keys) }, keys}
 }
 
+// optional is a section that is nil unless it is given.
+func optional[T any](name string, into **T, fresh func() *T, keys func(*T) []key) key {
+	return key{name, func(v value) {
+		*into = fresh()
+		v.mapping(keys(*into))
+	}, keys(fresh())}
+}
+
+// sections is a list of them. Each item makes one, right or wrong, so that the
+// two lists can be walked together.
+func sections[T any](name string, into *[]*T, fresh func() *T, keys func(*T) []key) key {
+	return key{name, func(v value) {
+		for _, item := range v.items() {
+			*into = append(*into, fresh())
+			item.mapping(keys((*into)[len(*into)-1]))
+		}
+	}, keys(fresh())}
+}
+
+// then has a section checked once it is decoded.
+func then(k key, check func(value)) key {
+	return key{k.name, func(v value) {
+		if k.decode(v); !v.failed() {
+			check(v)
+		}
+	}, k.children}
+}
+
 func unsupported(name string) key { return key{name: name} }
 
 // scalar is a key with a single value. Where parse fails, it has reported why.

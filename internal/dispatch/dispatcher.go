@@ -49,7 +49,7 @@ func Start(o Options) *Dispatcher {
 	d.sending, d.stopSending = context.WithCancel(context.Background())
 	d.claiming, d.stopClaiming = context.WithCancel(d.sending)
 	d.Store.OnDue(d.wake)
-	for _, pass := range append([]func(context.Context) (bool, error){d.poll, d.expire, d.Store.Prune}, o.Chores...) {
+	for _, pass := range append([]func(context.Context) (bool, error){d.poll, d.expire, d.Store.Prune, d.Store.PruneMarks}, o.Chores...) {
 		d.loops.Go(func() { d.repeat(pass) })
 	}
 	return d

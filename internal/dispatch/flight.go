@@ -3,6 +3,7 @@ package dispatch
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -18,15 +19,16 @@ type flight struct {
 	lost   bool                      // another node has taken it over
 	cancel context.CancelFunc
 
-	results []Result
-	dead    []string // for each message that the commit made a dead letter, why
+	policies []Policy
+	results  []Result
+	dead     []string // for each message that the commit made a dead letter, why
 }
 
 func (f *flight) leaseAge() time.Duration { return time.Since(*f.leased.Load()) }
 
 func (r *runner) launch(batch []*storage.Delivery, leased time.Time) {
 	ctx, cancel := context.WithCancel(r.sending)
-	f := &flight{batch: batch, cancel: cancel}
+	f := &flight{batch: batch, cancel: cancel, policies: slices.Repeat([]Policy{r.policy}, len(batch))}
 	f.leased.Store(&leased)
 	r.flying = append(r.flying, f)
 	if r.outage.failures > 0 {
@@ -59,8 +61,8 @@ func (r *runner) try(ctx context.Context, f *flight) (results []Result) {
 	defer share.Release()
 
 	var jobs []*Job
-	for _, d := range f.batch {
-		if r.unsendable(d) != "" {
+	for i, d := range f.batch {
+		if d.TTL <= 0 {
 			break
 		}
 		data, err := r.Store.Load(ctx, d.Body)
@@ -69,24 +71,13 @@ func (r *runner) try(ctx context.Context, f *flight) (results []Result) {
 			results[len(jobs)].RetryAfter = storePause
 			break
 		}
-		jobs = append(jobs, &Job{Delivery: d, Key: r.Store.FormatID(d.ID), Data: data})
+		jobs = append(jobs, &Job{Delivery: d, Key: r.Store.FormatID(d.ID), Data: data, Policy: &f.policies[i]})
 	}
 	// A process that was paused may have been taken over without knowing.
 	if len(jobs) > 0 && f.leaseAge() < storage.Lease-time.Second && ctx.Err() == nil {
 		copy(results, r.target.Deliver(ctx, jobs))
 	}
 	return results
-}
-
-// unsendable says why d must not be tried, if so.
-func (r *runner) unsendable(d *storage.Delivery) string {
-	switch {
-	case r.policy.Once && d.Sent:
-		return "in doubt: a try was cut short, so it may have arrived, and at-most-once forbids another"
-	case d.TTL <= 0:
-		return "expired before it was delivered"
-	}
-	return ""
 }
 
 // settle stores a flight's results.
@@ -103,7 +94,7 @@ func (r *runner) settle(tx *storage.Tx, f *flight) error {
 				return err
 			}
 		}
-		switch reason, hold := r.hopeless(d, result); {
+		switch reason, hold := f.policies[i].hopeless(d, result); {
 		case reason != "":
 			f.dead[i] = reason
 			tx.Fail(d, reason, hold)
@@ -119,7 +110,7 @@ func (r *runner) settle(tx *storage.Tx, f *flight) error {
 			// With no delay, it goes behind the other lanes: probes take turns.
 			tx.Postpone(d, storage.Postponement{Delay: result.RetryAfter, Reason: result.Reason, Unsent: true})
 		default:
-			tx.Postpone(d, storage.Postponement{Delay: max(r.policy.backoff(d.Try), result.RetryAfter), Reason: result.Reason})
+			tx.Postpone(d, storage.Postponement{Delay: max(f.policies[i].backoff(d.Try), result.RetryAfter), Reason: result.Reason})
 		}
 		if result.Then != nil {
 			if err := result.Then(tx); err != nil {
@@ -132,15 +123,15 @@ func (r *runner) settle(tx *storage.Tx, f *flight) error {
 
 // hopeless says why the dispatcher gives up on d, if so, and whether d then
 // holds its lane.
-func (r *runner) hopeless(d *storage.Delivery, result Result) (reason string, hold bool) {
+func (p Policy) hopeless(d *storage.Delivery, result Result) (reason string, hold bool) {
 	failed := result.Verdict == Failed || result.Verdict == Unavailable
 	switch {
-	case result.Verdict == Untried:
-		return r.unsendable(d), false
-	case failed && r.policy.Once:
+	case result.Verdict == Untried && d.TTL <= 0:
+		return "expired before it was delivered", false
+	case failed && p.Once:
 		return "in doubt: it may have arrived, and at-most-once forbids another try: " + result.Reason, false
-	case failed && r.policy.MaxRetries >= 0 && d.Try > r.policy.MaxRetries:
-		return fmt.Sprintf("tries ran out after %d: %s", d.Try, result.Reason), r.policy.Hold
+	case failed && p.MaxRetries >= 0 && d.Try > p.MaxRetries:
+		return fmt.Sprintf("tries ran out after %d: %s", d.Try, result.Reason), p.Hold
 	}
 	return "", false
 }

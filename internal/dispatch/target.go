@@ -34,7 +34,8 @@ type Policy struct {
 	// MaxRetries is the number of tries after the first, or -1 for no limit.
 	MaxRetries            int
 	Interval, MaxInterval time.Duration
-	// Once has a message never tried again once it may have arrived.
+	// Once has a message that fails never tried again. The target must itself
+	// refuse one that was Sent.
 	Once bool
 	// Hold has a message whose tries run out stop its lane.
 	Hold bool
@@ -62,6 +63,8 @@ type Job struct {
 	// Key is the same for every try, and unique to the message.
 	Key  string
 	Data []byte
+	// Policy is the queue's. Deliver may change it for this message.
+	Policy *Policy
 }
 
 // Verdict classifies a try.

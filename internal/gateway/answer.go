@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"crypto/rand"
 	"errors"
@@ -18,6 +19,7 @@ import (
 	"github.com/soapgate/soapgate/soap"
 	"github.com/soapgate/soapgate/wsaddr"
 	"github.com/soapgate/soapgate/wsrm"
+	"github.com/soapgate/soapgate/wssec"
 )
 
 // retryAfter is what a caller is advised to wait when the gateway cannot say.
@@ -78,6 +80,7 @@ func (c *call) refuse(err error) {
 	if !to.IsAnonymous() {
 		to = nil
 	}
+	c.partner = "" // the gateway's own faults hold nothing to encrypt
 	c.write(status, o.fault(f, to, wsaddr.NewMessageID()))
 }
 
@@ -120,6 +123,9 @@ func (c *call) logFault(f *soap.Fault, status int) {
 	if c.route != nil {
 		fields = append(fields, zap.String("route", c.route.Name))
 	}
+	if c.partner != "" {
+		fields = append(fields, zap.String("partner", c.partner))
+	}
 	if c.wsa.MessageID != "" {
 		fields = append(fields, zap.String("message_id", clip(c.wsa.MessageID)))
 	}
@@ -153,6 +159,13 @@ func (c *call) relay(status int, m *soap.Message, id string) error {
 func (c *call) acknowledge() { c.writeBody(http.StatusAccepted, nil) }
 
 func (c *call) write(status int, m *soap.Message) {
+	if c.endpoint != nil && c.endpoint.security != nil {
+		if err := c.protect(m, c.endpoint.security, c.partner, cmp.Or(c.secured, &wssec.Result{})); err != nil {
+			f := withCause(receiverFault(0, "The message was processed, but its answer cannot be signed or encrypted."), err)
+			c.logFault(f, http.StatusInternalServerError)
+			status, m = http.StatusInternalServerError, f.Message(m.Version)
+		}
+	}
 	encoded := m.Encode()
 	c.w.Header().Set("Content-Type", encoded.ContentType)
 	segments := encoded.Segments()

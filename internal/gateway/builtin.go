@@ -18,7 +18,7 @@ import (
 func (r *route) builtIn() bool { return r.endpoint.broker || !r.Target.Topic.IsZero() }
 
 func (g *Gateway) newBroker(ctx context.Context) (*broker.Broker, error) {
-	own, consumers := g.endpoints[len(g.endpoints)-1].durable, g.newCallbacks(g.config.Notification.Retry)
+	own, consumers := g.byPath[g.config.Notification.Route.Path].durable, g.newCallbacks(g.config.Notification.Retry)
 	return broker.New(ctx, broker.Options{
 		Config: g.config, Store: g.store, Log: g.log, Memory: g.deliveries, CheckAddress: g.guard.Check,
 		Post: func(ctx context.Context, partner, address string, m *soap.Message, key string) (*soap.Message, dispatch.Result) {

@@ -15,6 +15,7 @@ import (
 	"github.com/soapgate/soapgate/soap"
 	"github.com/soapgate/soapgate/wsaddr"
 	"github.com/soapgate/soapgate/wsrm"
+	"github.com/soapgate/soapgate/wssec"
 )
 
 // minRate, in bytes a second, is the least that a caller must average once
@@ -32,6 +33,8 @@ type call struct {
 	// partner is who called. Callers who are not authenticated count as one,
 	// with an empty name.
 	partner string
+	secured *wssec.Result // nil unless it was authenticated
+	replay  replay
 	memory  *spool.Share
 	status  int
 	// builtIn is the broker's work, where the commit that accepts the message does it.
@@ -85,12 +88,29 @@ func (c *call) process() error {
 	if err := c.endpoint.address(&c.request); err != nil {
 		return err
 	}
+	if err := c.authenticate(); err != nil {
+		return err
+	}
+	return c.dispatch()
+}
+
+// dispatch takes an authenticated message on.
+func (c *call) dispatch() (err error) {
+	c.endpoint.identify(&c.request)
 	if c.endpoint.durable != nil {
+		if c.rm, err = wsrm.Take(c.message); err != nil {
+			return err
+		}
+	}
+	if c.noteReplay(); c.endpoint.durable != nil {
 		if handled, err := c.processReliable(); handled || err != nil {
 			return err
 		}
 	}
 	if err := c.chooseRoute(); err != nil {
+		return err
+	}
+	if err := c.throttle(); err != nil {
 		return err
 	}
 	if c.route.Assurance.Durable() || c.route.builtIn() {
@@ -109,18 +129,18 @@ func (e *endpoint) address(r *request) (err error) {
 	if err == nil && e.broker {
 		err = r.message.ProcessAsUltimateReceiver(e.understands)
 	}
-	if err == nil {
-		e.identify(r)
-	}
 	return err
 }
 
 func (e *endpoint) understands(header xml.Name) bool {
-	return wsaddr.Understands(header) || e.durable != nil && wsrm.Understands(header)
+	return wsaddr.Understands(header) || wssec.Understands(header) || e.durable != nil && wsrm.Understands(header)
 }
 
 func (c *call) chooseRoute() (err error) {
 	if c.route, err = c.endpoint.choose(&c.request); err != nil {
+		return err
+	}
+	if err := c.authorize(); err != nil {
 		return err
 	}
 	if err := c.checkCallback("ReplyTo", c.wsa.ReplyTo); err != nil {

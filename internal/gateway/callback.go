@@ -30,7 +30,7 @@ func (r *route) callbackFor(o *origin, answer *soap.Message, id string) (*storag
 	if err := o.reply(answer, id); err != nil {
 		return nil, err
 	}
-	return r.addressed(o.Partner, answer, meta{Address: to.Address, Sequence: o.Sequence, Number: o.Number})
+	return r.addressed(o.Partner, answer, meta{Address: to.Address, CBC: o.CBC, Sequence: o.Sequence, Number: o.Number})
 }
 
 // addressed describes to the store a message for an address that partner named.
@@ -48,7 +48,8 @@ func (r *route) addressed(partner string, m *soap.Message, mt meta) (*storage.Me
 
 // outbound notes in mt whom a message of the route is for.
 func (r *route) outbound(partner string, mt meta) meta {
-	mt.Partner = partner
+	s := r.endpoint.security
+	mt.Partner, mt.Path, mt.Secured = partner, r.endpoint.path, s != nil && (s.SignResponses != nil || s.EncryptResponses)
 	return mt
 }
 
@@ -109,7 +110,7 @@ type callbackTarget struct {
 }
 
 func (g *Gateway) newCallbacks(retry config.Retry) *callbackTarget {
-	return &callbackTarget{g, g.newSender(sender.Options{Timeout: retry.Timeout, Dial: g.guard.DialContext, Memory: g.responses.Part()}), retry.Faults}
+	return &callbackTarget{g, g.newSender(sender.Options{Timeout: retry.Timeout, TLS: g.config.Callbacks.TLS.Config(), Dial: g.guard.DialContext, Memory: g.responses.Part()}), retry.Faults}
 }
 
 func (t *callbackTarget) Policy() dispatch.Policy {
@@ -139,6 +140,9 @@ func (t *callbackTarget) post(ctx context.Context, mt meta, m *soap.Message, key
 	to, err := url.Parse(mt.Address)
 	if err == nil {
 		err = t.guard.Check(mt.Address) // the configuration may have changed
+	}
+	if err == nil {
+		err = t.protectStored(m, mt)
 	}
 	if err != nil {
 		return nil, dispatch.Result{Verdict: dispatch.Rejected, Reason: err.Error()}

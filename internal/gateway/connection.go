@@ -12,6 +12,9 @@ import (
 
 // makeConnection hands a poller one of the messages that wait for it.
 func (c *call) makeConnection(poll *wsrm.MakeConnection) error {
+	if err := c.refuseReplay(); err != nil {
+		return err
+	}
 	if poll.Address == "" {
 		if err := c.findPolledAddress(poll); err != nil {
 			return err

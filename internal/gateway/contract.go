@@ -2,8 +2,10 @@ package gateway
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
+	"crypto/tls"
 	"encoding/gob"
 	"errors"
 	"fmt"
@@ -11,6 +13,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -36,6 +39,7 @@ const (
 type contract struct {
 	source config.WSDL
 	hide   []string
+	tls    *tls.Config  // the target's, which usually serves it
 	client *http.Client // nil: keep no copy
 	loaded atomic.Pointer[wsdl.Contract]
 
@@ -53,8 +57,12 @@ func (c *contract) get() *wsdl.Contract {
 
 func (c *contract) remote() bool { return !filepath.IsAbs(c.source.Location) }
 
+func (c *contract) transport() *http.Transport {
+	return &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: c.tls, DisableKeepAlives: true}
+}
+
 func (c *contract) load(ctx context.Context) error {
-	loaded, err := wsdl.Load(ctx, c.source.Location, wsdl.LoadOptions{Client: c.client, Hide: c.hide})
+	loaded, err := wsdl.Load(ctx, c.source.Location, wsdl.LoadOptions{Client: cmp.Or(c.client, &http.Client{Transport: c.transport(), Timeout: time.Minute}), Hide: c.hide})
 	if err != nil {
 		return fmt.Errorf("%s: wsdl: %w; correct the location, or the document", c.source.Position, err)
 	}
@@ -79,12 +87,11 @@ func (c *contract) retry(ctx context.Context, pause time.Duration, log *zap.Logg
 }
 
 func (g *Gateway) loadContracts(ctx context.Context) (errs error) {
-	client := &http.Client{Transport: &keepingTransport{filepath.Join(g.config.DataDir, "wsdl"), g.log}}
 	for _, e := range g.endpoints {
 		if e.contract == nil || e.broker {
 			continue
 		}
-		e.contract.client = client
+		e.contract.client = &http.Client{Transport: &keepingTransport{e.contract.transport(), filepath.Join(g.config.DataDir, "wsdl"), g.log}}
 		switch err := e.contract.load(ctx); {
 		case err != nil && e.contract.remote():
 			g.log.Warn("starting without a WSDL, and trying for it in the background", zap.Error(err))
@@ -104,8 +111,9 @@ func (g *Gateway) retryContracts(ctx context.Context) (bool, error) {
 
 // keepingTransport answers from the last good copy when a server cannot.
 type keepingTransport struct {
-	dir string
-	log *zap.Logger
+	next http.RoundTripper
+	dir  string
+	log  *zap.Logger
 }
 
 type keptResponse struct {
@@ -116,7 +124,7 @@ type keptResponse struct {
 
 func (t *keepingTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	file := filepath.Join(t.dir, fmt.Sprintf("%x", sha256.Sum256([]byte(r.URL.String()))))
-	kept, err := fetchDocument(r)
+	kept, err := t.fetch(r)
 	if err == nil && kept.Status < http.StatusBadRequest {
 		if err := keep(file, kept); err != nil {
 			t.log.Warn("cannot keep a copy of a WSDL", zap.Error(err))
@@ -135,10 +143,10 @@ func (t *keepingTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	}, nil
 }
 
-func fetchDocument(r *http.Request) (keptResponse, error) {
+func (t *keepingTransport) fetch(r *http.Request) (keptResponse, error) {
 	ctx, cancel := context.WithTimeout(r.Context(), fetchTimeout)
 	defer cancel()
-	response, err := http.DefaultTransport.RoundTrip(r.WithContext(ctx))
+	response, err := t.next.RoundTrip(r.WithContext(ctx))
 	if err != nil {
 		return keptResponse{}, err
 	}
@@ -189,6 +197,10 @@ func (c *call) serveContract() bool {
 // presentation states the gateway's own policy, never a target's.
 func (e *endpoint) presentation(address string) wsdl.ServeOptions {
 	o := wsdl.ServeOptions{Address: address}
+	o.StripSecurity = e.security != nil || slices.ContainsFunc(e.routes, func(r *route) bool { return r.towards.in.UltimateReceiver })
+	if e.security != nil && e.security.Advertise {
+		o.Security = securityPolicy(e.security, strings.HasPrefix(address, "https:"))
+	}
 	if e.durable == nil {
 		return o
 	}

@@ -15,9 +15,6 @@ import (
 // processReliable ends WS-RM. It leaves only a message outside any sequence
 // unhandled.
 func (c *call) processReliable() (handled bool, err error) {
-	if c.rm, err = wsrm.Take(c.message); err != nil {
-		return true, err
-	}
 	control, err := wsrm.ReadControl(c.message, c.action, c.rm)
 	if err != nil {
 		return true, err
@@ -77,7 +74,7 @@ func (c *call) createSequence(request *wsrm.Control) error {
 	}
 
 	response := wsrm.Control{Version: v, Kind: wsrm.CreateSequenceResponse, Expires: request.Expires}
-	err := c.step(storage.Reads{}, func(tx *storage.Tx) error {
+	err := c.reliableStep(storage.Reads{}, func(tx *storage.Tx) error {
 		earlier, err := loadSequence(tx, tx.GateByAlias(row.Alias))
 		switch {
 		case err != nil:
@@ -241,7 +238,7 @@ func (c *call) respond(response wsrm.Control, h wsrm.Headers) error {
 		c.write(http.StatusOK, m)
 		return nil
 	}
-	queued, err := c.endpoint.durable.addressed(c.partner, m, meta{Address: o.ReplyTo.Address})
+	queued, err := c.endpoint.durable.addressed(c.partner, m, meta{Address: o.ReplyTo.Address, CBC: o.CBC})
 	if err != nil {
 		return err
 	}

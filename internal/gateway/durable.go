@@ -16,6 +16,7 @@ import (
 	"github.com/soapgate/soapgate/soap"
 	"github.com/soapgate/soapgate/storage"
 	"github.com/soapgate/soapgate/wsaddr"
+	"github.com/soapgate/soapgate/wssec"
 )
 
 const (
@@ -43,6 +44,7 @@ func (c *call) accept() error {
 	if m.MessageID == "" && c.route.Assurance.EliminatesDuplicates() && !c.endpoint.broker {
 		return c.missingID()
 	}
+	m.Keep = max(m.Keep, min(time.Until(c.replay.until), c.config.Retention.Duplicates)) // a replay gets the reply
 	m.Withdrawable = o.waits() && c.route.OnTimeout == config.Withdraw
 
 	var receipt storage.Receipt
@@ -78,11 +80,22 @@ func (c *call) accept() error {
 
 // admit stores m, unless the receipt says otherwise. After a fault, nothing has
 // changed.
-func (c *call) admit(tx *storage.Tx, m *storage.Message) (storage.Receipt, error) {
-	if c.builtIn != nil {
-		return c.runBuiltIn(tx, m)
+func (c *call) admit(tx *storage.Tx, m *storage.Message) (receipt storage.Receipt, err error) {
+	switch seen, first, err := c.replay.seen(tx); {
+	case seen && (err != nil || first == 0):
+		return receipt, wssec.Replayed()
+	case seen:
+		return storage.Receipt{ID: first, Admission: storage.Duplicate}, nil
 	}
-	return tx.Accept(m)
+	if c.builtIn != nil {
+		receipt, err = c.runBuiltIn(tx, m)
+	} else {
+		receipt, err = tx.Accept(m)
+	}
+	if receipt.Admission == storage.Stored || receipt.Admission == storage.Duplicate {
+		c.replay.remember(tx, receipt.ID)
+	}
+	return receipt, err
 }
 
 // dropBody frees the request's memory while the caller waits.
@@ -231,6 +244,7 @@ func (c *call) awaitReply(id storage.ID, watch *storage.Watch) error {
 	}
 	switch {
 	case outcome.State == storage.Withdrawn:
+		c.forgetReplay()
 		return c.unavailable(nil, "The service was not available in time. The request was not processed, and may safely be submitted anew.")
 	case !outcome.Settled():
 		return c.unavailable(nil, "The reply is not ready. The request stays for delivery, as "+c.store.FormatID(id)+"; "+c.repeatAdvice())

@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"strings"
 
+	"go.uber.org/zap"
+
 	"github.com/soapgate/soapgate/internal/config"
 	"github.com/soapgate/soapgate/internal/sender"
 	"github.com/soapgate/soapgate/soap"
@@ -61,6 +63,9 @@ func payloadAction(m *soap.Message) string {
 // forward is best-effort: one try, while the caller waits.
 func (c *call) forward() error {
 	r, o := c.route, c.origin()
+	if err := c.refuseReplay(); err != nil {
+		return err
+	}
 	if err := r.adapt(&c.request, wsaddr.NewMessageID); err != nil {
 		return err
 	}
@@ -76,10 +81,13 @@ func (c *call) forward() error {
 	}
 	ctx, cancel := context.WithTimeout(c.r.Context(), r.ReplyWait)
 	defer cancel()
-	response, err := r.sender.Post(ctx, to, sent, c.passedHeaders())
+	response, err := r.post(ctx, to, sent, c.passedHeaders())
 	c.memory.Release()
 	switch {
+	case errors.Is(err, errUnsecurable):
+		return withCause(receiverFault(0, "The message cannot be signed or encrypted for the service, and was not processed."), err)
 	case errors.Is(err, sender.ErrNoConnection):
+		c.forgetReplay()
 		return c.unavailable(err, "The service cannot be reached. The message was not processed.")
 	case errors.Is(err, context.DeadlineExceeded):
 		return withCause(receiverFault(http.StatusGatewayTimeout, "The service did not answer in time. It may have processed the message."), err)
@@ -92,6 +100,9 @@ func (c *call) forward() error {
 	c.w.Header().Del("Location") // the back end's address
 	c.w.Header().Del("Content-Location")
 	c.compress = c.compress || response.Header.Get("Content-Encoding") != ""
+	if response.Message != nil && response.Unreadable != nil {
+		c.log.Warn("a fault is withheld", zap.String("route", r.Name), zap.Error(response.Unreadable))
+	}
 	answer, err := answerOf(response, o)
 	switch {
 	case err != nil:
@@ -122,6 +133,8 @@ func answerOf(response *sender.Response, o *origin) (*soap.Message, error) {
 		return m, nil
 	case succeeded(status) && (response.Unreadable == nil || o.OneWay):
 		return nil, nil
+	case errors.Is(response.Unreadable, errUnverified):
+		return nil, withCause(receiverFault(http.StatusBadGateway, "The service took the message, but its answer fails the security checks."), response.Unreadable)
 	case succeeded(status):
 		return nil, withCause(receiverFault(0, "The service took the message, but its answer is too large or is not SOAP."), response.Unreadable)
 	}

@@ -58,6 +58,9 @@ type Gateway struct {
 
 	router    *mux.Router
 	endpoints []*endpoint
+	byPath    map[string]*endpoint
+	partners  partners
+	limiters  map[string]*rate.Limiter   // by partner
 	targets   map[string]dispatch.Target // of the routes, by queue
 	guard     *callback.Guard
 	callbacks *callbackTarget
@@ -65,7 +68,8 @@ type Gateway struct {
 	stopping  <-chan struct{}
 	senders   []*sender.Sender
 	// A sender may ask after a sequence that is gone for days on end.
-	unknownSequences rate.Sometimes
+	unknownSequences    rate.Sometimes
+	certificateWarnings rate.Sometimes
 
 	// A request or a delivery waits for a response's memory while holding its
 	// own, so one budget for all could deadlock.
@@ -83,7 +87,13 @@ func New(ctx context.Context, o Options) (*Gateway, error) {
 	g := &Gateway{
 		config: c, store: o.Store, log: o.Log, stopping: o.Stopping, targets: map[string]dispatch.Target{},
 		requests: budget(), deliveries: budget(), responses: budget(),
-		unknownSequences: rate.Sometimes{First: 3, Interval: time.Minute},
+		unknownSequences: rate.Sometimes{First: 3, Interval: time.Minute}, certificateWarnings: rate.Sometimes{Interval: 24 * time.Hour},
+		byPath: map[string]*endpoint{}, partners: newPartners(c), limiters: map[string]*rate.Limiter{},
+	}
+	for _, p := range c.Partners {
+		if a := p.Agreement; a != nil && a.RateLimit.Count > 0 {
+			g.limiters[p.Name] = rate.NewLimiter(rate.Limit(float64(a.RateLimit.Count)/a.RateLimit.Per.Seconds()), a.RateLimit.Count)
+		}
 	}
 	var err error
 	if g.endpoints, err = newEndpoints(c); err != nil {
@@ -99,18 +109,11 @@ func New(ctx context.Context, o Options) (*Gateway, error) {
 		// Not mux's Path, which would read braces in a path as a pattern.
 		g.router.MatcherFunc(func(r *http.Request, _ *mux.RouteMatch) bool { return e.serves(r.URL.Path) }).
 			HandlerFunc(func(w http.ResponseWriter, r *http.Request) { g.serve(e, w, r) })
-		e.requests, e.responses = g.requests.Part(), g.responses.Part()
+		g.byPath[e.path], e.requests, e.responses = e, g.requests.Part(), g.responses.Part()
 		for _, r := range e.routes {
-			if r.builtIn() {
-				g.targets[r.queue] = &builtInTarget{routeTarget{g, r}}
-				continue
-			}
-			forbidden = append(forbidden, r.Target.URL)
-			r.sender = g.newSender(sender.Options{Timeout: r.Retry.Timeout, Fresh: r.once(), Memory: e.responses})
-			// A best-effort route has one too, for what it stored while it was durable.
-			g.targets[r.queue] = &routeTarget{g, r}
-			if r.reliable != 0 {
-				g.targets[r.queue] = &sourceTarget{routeTarget{g, r}}
+			g.equip(r)
+			if r.Target.URL != "" {
+				forbidden = append(forbidden, r.Target.URL)
 			}
 		}
 	}
@@ -124,6 +127,31 @@ func New(ctx context.Context, o Options) (*Gateway, error) {
 		}
 	}
 	return g, nil
+}
+
+// equip gives a route its target, and its variants for the partners' agreements.
+func (g *Gateway) equip(r *route) {
+	connect := func(r *route) {
+		r.sender = g.newSender(sender.Options{Timeout: r.Retry.Timeout, Fresh: r.once(), TLS: r.Target.TLS.Config(), Memory: r.endpoint.responses})
+	}
+	connect(r)
+	agreed := map[string]*route{}
+	for _, p := range g.config.Partners {
+		if settings := p.Agreement.Apply(r.Route); settings != nil {
+			own := *r
+			own.Route, own.limiter, agreed[p.Name] = settings, g.limiters[p.Name], &own
+			connect(&own)
+		}
+	}
+	// A best-effort route has a target too, for what it stored while it was durable.
+	switch r.agreed = agreed; {
+	case r.builtIn():
+		g.targets[r.queue] = &builtInTarget{routeTarget{g, r}}
+	case r.reliable != 0:
+		g.targets[r.queue] = &sourceTarget{routeTarget{g, r}}
+	default:
+		g.targets[r.queue] = &routeTarget{g, r}
+	}
 }
 
 func (g *Gateway) newSender(o sender.Options) *sender.Sender {
@@ -147,7 +175,7 @@ func (g *Gateway) Metrics() http.Handler { return g.metrics.Handler() }
 
 // Dispatching returns what a dispatcher needs to deliver this gateway's messages.
 func (g *Gateway) Dispatching() dispatch.Options {
-	chores := []func(context.Context) (bool, error){g.retryContracts, g.sweepGates}
+	chores := []func(context.Context) (bool, error){g.retryContracts, g.sweepGates, g.warnOfCertificates}
 	if g.broker != nil {
 		chores = append(chores, g.broker.Chores()...)
 	}

@@ -35,7 +35,7 @@ func endToEnd(to, from http.Header) {
 // that are end to end, or on a durable route only forward_headers.
 func (c *call) passedHeaders() http.Header {
 	durable := c.route.Assurance.Durable() || c.rm.Sequence != nil
-	if durable && len(c.route.ForwardHeaders) == 0 {
+	if durable && len(c.route.ForwardHeaders) == 0 && c.partner == "" {
 		return nil
 	}
 	header := make(http.Header, len(c.r.Header)+2)
@@ -45,6 +45,13 @@ func (c *call) passedHeaders() http.Header {
 		if durable && !slices.Contains(c.route.ForwardHeaders, name) || forwarding && !c.fromTrustedProxy() {
 			delete(header, name)
 		}
+	}
+	if !c.fromTrustedProxy() {
+		delete(header, c.config.ClientCertificateHeader)
+	}
+	if c.partner != "" {
+		delete(header, "Authorization")
+		header["Soapgate-Partner"] = []string{c.partner}
 	}
 	// The gateway has to read the answer.
 	if acceptsGzip(header) {

@@ -24,6 +24,8 @@ type origin struct {
 	FaultTo    *wsaddr.EndpointReference `json:"fault_to,omitempty"`
 	OneWay     bool                      `json:"one_way,omitempty"`
 	Partner    string                    `json:"partner,omitempty"`
+	// CBC says that the caller encrypted with AES-CBC, and may know nothing else.
+	CBC bool `json:"cbc,omitempty"`
 	// Sequence and Number are a request's place in a WS-RM sequence.
 	Sequence string `json:"sequence,omitempty"`
 	Number   int64  `json:"number,omitempty"`
@@ -38,6 +40,7 @@ func (c *call) origin() *origin {
 		Addressing: c.wsa.Version, MessageID: c.wsa.MessageID, ReplyTo: unlessDefault(c.wsa.ReplyTo), FaultTo: c.wsa.FaultTo,
 		Partner: c.partner, action: c.action, operation: c.operation,
 	}
+	o.CBC = c.secured != nil && c.secured.CBC
 	if c.message != nil {
 		o.SOAP = c.message.Version
 	}

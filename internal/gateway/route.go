@@ -1,12 +1,15 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/url"
 	"slices"
 	"strings"
+
+	"golang.org/x/time/rate"
 
 	"github.com/soapgate/soapgate/internal/broker"
 	"github.com/soapgate/soapgate/internal/config"
@@ -32,8 +35,9 @@ type endpoint struct {
 	requests, responses *spool.Budget
 	// durable is its first durable route. With one, the path ends WS-RM itself;
 	// without, it passes it through.
-	durable *route
-	broker  bool
+	durable  *route
+	security *config.Security // but for its Partners
+	broker   bool
 }
 
 type route struct {
@@ -45,21 +49,25 @@ type route struct {
 	addressing wsaddr.Version // likewise
 	reliable   wsrm.Version   // the target's; zero for none
 	sender     *sender.Sender
+	towards    targetSecurity
+	// agreed has the route as it is for each partner with an agreement, and those
+	// may have a limiter.
+	agreed  map[string]*route
+	limiter *rate.Limiter
 }
+
+// of returns the route as it is for a partner.
+func (r *route) of(partner string) *route { return cmp.Or(r.agreed[partner], r) }
 
 func newEndpoints(c *config.Config) ([]*endpoint, error) {
 	var endpoints []*endpoint
 	byPath := map[string]*endpoint{}
-	all := c.Routes
-	if c.Notification != nil {
-		all = append(slices.Clone(all), c.Notification.Route)
-	}
-	for _, settings := range all {
+	for _, settings := range c.AllRoutes() {
 		e := byPath[settings.Path]
 		if e == nil {
-			e = &endpoint{path: settings.Path, weight: 1}
+			e = &endpoint{path: settings.Path, weight: 1, security: settings.Security}
 			if settings.WSDL.Location != "" {
-				e.contract = &contract{source: settings.WSDL}
+				e.contract = &contract{source: settings.WSDL, tls: settings.Target.TLS.Config()}
 			}
 			if e.broker = c.Notification != nil && settings == c.Notification.Route; e.broker {
 				e.contract = &contract{}
@@ -77,6 +85,7 @@ func newEndpoints(c *config.Config) ([]*endpoint, error) {
 			addressing: map[string]wsaddr.Version{
 				config.Addressing10: wsaddr.V10, config.Addressing200408: wsaddr.V200408,
 			}[settings.Target.Addressing],
+			towards:  newTargetSecurity(c, settings.Target),
 			reliable: reliableVersion(settings.Target.ReliableMessaging),
 		}
 		if r.reliable != 0 && r.addressing == 0 {
@@ -88,7 +97,7 @@ func newEndpoints(c *config.Config) ([]*endpoint, error) {
 		if r.builtIn() { // a notification is copied for the store
 			e.weight = max(e.weight, 3)
 		}
-		if settings.Match.XPath != nil || settings.MessageID.XPath != nil {
+		if settings.Match.XPath != nil || settings.MessageID.XPath != nil || e.security != nil && e.security.Requires(config.PayloadSignature) {
 			e.weight = treeWeight
 		}
 		if e.contract != nil && settings.Target.URL != "" {
@@ -227,6 +236,7 @@ func (c *Checker) Explain(path string, m *soap.Message) Explanation {
 	if err := e.address(req); err != nil {
 		return Explanation{Fault: err}
 	}
+	e.identify(req)
 	x := Explanation{Action: req.action, Operation: req.operation.Name}
 	chosen, err := e.choose(req)
 	for _, r := range e.routes {

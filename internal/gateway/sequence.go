@@ -58,7 +58,7 @@ func loadSequence(tx *storage.Tx, row *storage.Gate) (*sequence, error) {
 // it. If f returns a fault, it must have changed nothing in tx.
 func (c *call) inSequence(v wsrm.Version, identifier string, reads storage.Reads, f func(*storage.Tx, *sequence) error) error {
 	reads.Gates = append(reads.Gates, sequenceGate+identifier)
-	return c.step(reads, func(tx *storage.Tx) error {
+	return c.reliableStep(reads, func(tx *storage.Tx) error {
 		row := tx.Gate(sequenceGate + identifier)
 		if row == nil {
 			row = tx.GateByAlias(c.sequenceAlias("offer", identifier))
@@ -89,6 +89,7 @@ func (c *call) inSequence(v wsrm.Version, identifier string, reads storage.Reads
 // another error leaves the commit to go ahead.
 func (c *call) step(reads storage.Reads, f func(*storage.Tx) error) error {
 	var fault *soap.Fault
+	reads.Marks = c.replay.keys
 	err := c.store.Update(c.r.Context(), reads, func(tx *storage.Tx) error {
 		fault = nil
 		if err := f(tx); !errors.As(err, &fault) {

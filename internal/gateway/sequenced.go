@@ -80,6 +80,9 @@ func (c *call) newArrival() (a *arrival, err error) {
 	if unrouted {
 		c.route = c.endpoint.durable
 	}
+	if err := c.throttle(); err != nil {
+		return nil, err
+	}
 	if refusal == nil {
 		refusal = c.checkStorable()
 	}

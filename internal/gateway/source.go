@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -135,7 +136,7 @@ type answer struct {
 
 // exchange sends m in s, and takes in what the answer says of s.
 func (t *sourceTarget) exchange(ctx context.Context, s *source, m *soap.Message, header http.Header) answer {
-	response, err := t.route.sender.Post(ctx, t.route.url, m, header)
+	response, err := t.route.post(ctx, t.route.url, m, header)
 	a := answer{Result: classify(response, err, t.route.Retry.Faults), response: response}
 	if response == nil || response.Message == nil {
 		return a
@@ -191,7 +192,7 @@ func (t *sourceTarget) create(ctx context.Context, version soap.Version) (*sourc
 			return s, dispatch.Result{}
 		}
 	}
-	if a.Verdict == dispatch.Delivered {
+	if a.Verdict == dispatch.Delivered && !errors.Is(a.response.Unreadable, errUnverified) {
 		a.Reason += " without a CreateSequenceResponse; does the target speak WS-RM " + request.Version.String() + "?"
 	}
 	return nil, dispatch.Result{Verdict: dispatch.Unreachable, Reason: a.Reason, RetryAfter: a.RetryAfter}

@@ -30,6 +30,11 @@ type meta struct {
 	// Of a message for an address that a caller named:
 	Address string `json:"address,omitempty"`
 	Partner string `json:"partner,omitempty"`
+	// Path has the settings by which it is signed and encrypted as it leaves.
+	// Secured says that they asked for either, and CBC is the origin's.
+	Path    string `json:"path,omitempty"`
+	Secured bool   `json:"secured,omitempty"`
+	CBC     bool   `json:"cbc,omitempty"`
 	// Sequence has WS-RM headers added as it leaves: those of the reply to the
 	// request with that Number, or with no Number an acknowledgement.
 	Sequence string `json:"sequence,omitempty"`

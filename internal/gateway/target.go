@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,9 +22,11 @@ type routeTarget struct {
 	route *route
 }
 
-func (t *routeTarget) Policy() dispatch.Policy {
-	p := dispatch.PolicyOf(t.route.Retry, t.route.Target.Concurrency)
-	p.Once, p.Hold = t.route.once(), t.route.OnFailure == config.Hold
+func (t *routeTarget) Policy() dispatch.Policy { return t.route.policy() }
+
+func (r *route) policy() dispatch.Policy {
+	p := dispatch.PolicyOf(r.Retry, r.Target.Concurrency)
+	p.Once, p.Hold = r.once(), r.OnFailure == config.Hold
 	return p
 }
 
@@ -61,11 +64,14 @@ func (t *routeTarget) prepare(job *dispatch.Job) (*outgoing, error) {
 	if err != nil {
 		return nil, err
 	}
+	if *job.Policy = t.route.of(mt.Origin.Partner).policy(); job.Policy.Once && job.Sent {
+		return nil, errors.New("in doubt: a try was cut short, so it may have arrived, and at-most-once forbids another")
+	}
 	if mt.Header == nil {
 		mt.Header = make(http.Header, 4)
 	}
 	mt.Header["Idempotency-Key"] = []string{job.Key}
-	err = t.route.adapt(req, func() string { return derivedID(job.Key, "request") })
+	err = t.route.of(mt.Origin.Partner).adapt(req, func() string { return derivedID(job.Key, "request") })
 	return &outgoing{job, req.message, mt.Header, mt.Origin}, err
 }
 
@@ -74,7 +80,7 @@ func (t *routeTarget) Deliver(ctx context.Context, batch []*dispatch.Job) []disp
 	if err != nil {
 		return []dispatch.Result{t.rejected(batch[0], err.Error())}
 	}
-	response, err := t.route.sender.Post(ctx, t.route.url, out.message, out.header)
+	response, err := t.route.of(out.origin.Partner).post(ctx, t.route.url, out.message, out.header)
 	return []dispatch.Result{t.conclude(out, classify(response, err, t.route.Retry.Faults), response)}
 }
 
@@ -83,18 +89,23 @@ func classify(response *sender.Response, err error, laterFaults []string) dispat
 	switch {
 	case errors.Is(err, sender.ErrNoConnection):
 		return dispatch.Result{Verdict: dispatch.Unreachable, Reason: err.Error()}
+	case errors.Is(err, errUnsecurable):
+		return dispatch.Result{Verdict: dispatch.Rejected, Reason: err.Error()}
 	case err != nil:
 		return dispatch.Result{Verdict: dispatch.Failed, Reason: err.Error()}
 	}
 	status, f := response.Status, faultOf(response)
 	result := dispatch.Result{Verdict: dispatch.Failed, Reason: fmt.Sprint("HTTP ", status), Release: response.Release}
+	if f == nil && errors.Is(response.Unreadable, errUnverified) {
+		result.Reason += ", but " + clip(response.Unreadable.Error())
+	}
 	var codes []string
 	if f != nil {
 		codes = []string{string(f.Code), map[soap.Code]string{soap.Sender: "Client", soap.Receiver: "Server"}[f.Code]}
 		for _, subcode := range f.Subcodes {
 			codes = append(codes, subcode.Local)
 		}
-		result.Reason += ", " + clip(f.Error())
+		result.Reason += ", " + clip(cmp.Or(response.Unreadable, error(f)).Error())
 	}
 	switch {
 	case status == http.StatusBadGateway, status == http.StatusServiceUnavailable, status == http.StatusGatewayTimeout,

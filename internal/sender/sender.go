@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -25,6 +26,7 @@ import (
 type Options struct {
 	// Dial replaces the ordinary dialler.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	TLS  *tls.Config
 	// Fresh uses a new connection each time. On a kept one that the peer has
 	// just closed, nobody can tell whether the message arrived.
 	Fresh bool
@@ -47,7 +49,7 @@ func New(o Options) *Sender {
 		o.Dial = (&net.Dialer{Timeout: 10 * time.Second}).DialContext
 	}
 	return &Sender{o, &http.Transport{
-		DialContext: o.Dial, TLSHandshakeTimeout: 10 * time.Second, DisableKeepAlives: o.Fresh,
+		DialContext: o.Dial, TLSClientConfig: o.TLS, TLSHandshakeTimeout: 10 * time.Second, DisableKeepAlives: o.Fresh,
 		// Shorter than Apache's and Node's 5 seconds, so that we close first.
 		IdleConnTimeout: 4 * time.Second, MaxIdleConnsPerHost: 1024,
 		DisableCompression: true, WriteBufferSize: 16 << 10, MaxResponseHeaderBytes: 256 << 10,

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -88,7 +89,7 @@ func Start(ctx context.Context, c *config.Config, log *zap.Logger) (_ *Server, e
 	s.dispatcher = dispatch.Start(s.gateway.Dispatching())
 	s.URL, s.AdminURL = "http://"+public.Addr().String(), "http://"+private.Addr().String()
 	if c.TLS != nil {
-		s.URL, public = "https://"+public.Addr().String(), tls.NewListener(public, tlsConfig(c.TLS))
+		s.URL, public = "https://"+public.Addr().String(), tls.NewListener(public, tlsConfig(c))
 	}
 	calls, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	s.cancelCalls = cancel
@@ -108,10 +109,13 @@ func listen(ctx context.Context, key, address string) (net.Listener, error) {
 	return l, nil
 }
 
-func tlsConfig(c *config.TLS) *tls.Config {
-	t := &tls.Config{Certificates: []tls.Certificate{c.Certificate}, ClientCAs: c.ClientCAs, NextProtos: []string{"http/1.1"}}
-	if c.ClientCAs != nil {
-		t.ClientAuth = tls.VerifyClientCertIfGiven // who may call is a route's business
+func tlsConfig(c *config.Config) *tls.Config {
+	t := &tls.Config{Certificates: []tls.Certificate{c.TLS.Certificate}, ClientCAs: c.TLS.ClientCAs, NextProtos: []string{"http/1.1"}}
+	// Who may call is a route's business.
+	if t.ClientCAs != nil {
+		t.ClientAuth = tls.VerifyClientCertIfGiven
+	} else if slices.ContainsFunc(c.Partners, func(p *config.Partner) bool { return len(p.Certificates) > 0 }) {
+		t.ClientAuth = tls.RequestClientCert
 	}
 	return t
 }

@@ -161,3 +161,12 @@ CREATE TABLE notes (
     id    bigint PRIMARY KEY,
     items bigint NOT NULL
 ) WITH (fillfactor = 70);
+
+-- Signatures and nonces that have been seen.
+CREATE TABLE marks (
+    name     text COLLATE "C" PRIMARY KEY,
+    scope    bytea  NOT NULL,
+    message  bigint NOT NULL,
+    until_at bigint NOT NULL
+) WITH (autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_cost_delay = 0);
+CREATE INDEX marks_until ON marks (until_at);

@@ -8,7 +8,7 @@ import (
 	"github.com/soapgate/soapgate/test/harness"
 )
 
-const brokerConfig = `{notification: {}, callbacks: {allow: ["http://127.0.0.1:*/"]}}`
+const brokerConfig = "notification: {}\ncallbacks: {allow: ['http://127.0.0.1:*/']}"
 
 func subscribeMany(t testing.TB, address string, count int, request func(n int) harness.Message) {
 	Load(t, address, min(count, callers), count, func(c *Caller, n int) error {

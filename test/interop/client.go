@@ -53,6 +53,7 @@ type Options struct {
 	Addressing bool
 	MTOM       bool   // the Java stacks
 	ReplyTo    string // CXF: the URL of its decoupled endpoint
+	Keys       string // CXF: "OWN,OTHER", each a harness.KeyPath
 	// Reliable turns on gSOAP's WS-RM, which takes calls in the application; the
 	// WSDL's policy picks the version. CXF and Metro follow the policy alone.
 	Reliable bool
@@ -72,7 +73,7 @@ func (c *Client) Open(t testing.TB, wsdl string, options Options) {
 	fields := []string{"open", wsdl, string(options.Port), address.SelectAttrValue("location", "")}
 	for option, set := range map[string]bool{
 		"addressing=true": options.Addressing, "mtom=true": options.MTOM, "reliable=true": options.Reliable,
-		"reply-to=" + options.ReplyTo: options.ReplyTo != "",
+		"reply-to=" + options.ReplyTo: options.ReplyTo != "", "keys=" + options.Keys: options.Keys != "",
 	} {
 		if set {
 			fields = append(fields, option)

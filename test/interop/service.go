@@ -1,6 +1,7 @@
 package interop
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"os/exec"
@@ -24,6 +25,8 @@ type ServiceOptions struct {
 	Port Port   // default: Soap12
 	RM   string // "1.1" or "1.0": demand WS-RM, exactly once and in order
 	MTOM bool   // answer with MTOM
+	WSDL string // in place of the contract, with its policy
+	Keys string // as in Options
 }
 
 // unreachable is the address in a contract whose address is never to be used.
@@ -36,9 +39,11 @@ func StartCXFService(t testing.TB, options ServiceOptions) *Service {
 	if options.Port == "" {
 		options.Port = Soap12
 	}
-	classpath := shared("cxf service", func() string { return buildCXF(t, Contract{Address: unreachable}.Write(t), "cxf/Service.java") })
+	classpath := shared("cxf service", func() string {
+		return buildCXF(t, Contract{Address: unreachable}.Write(t), "cxf/Service.java", "cxf/Keys.java")
+	})
 	s := newService(harness.Address(t))
-	argv := java(t, classpath, "Service", Contract{Address: s.URL, Only: options.Port, RM: options.RM}.Write(t), string(options.Port), s.URL)
+	argv := java(t, classpath, "-Dkeys="+options.Keys, "Service", cmp.Or(options.WSDL, Contract{Address: s.URL, Only: options.Port, RM: options.RM}.Write(t)), string(options.Port), s.URL)
 	if options.MTOM {
 		argv = append(argv, "mtom")
 	}

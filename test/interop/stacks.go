@@ -16,7 +16,7 @@ type Stack func(t testing.TB, wsdl string) Driver
 // CXF is Apache CXF.
 func CXF(t testing.TB, wsdl string) Driver {
 	t.Helper()
-	classpath := generated(t, "cxf", wsdl, func() string { return buildCXF(t, wsdl, "jaxws/Driver.java", "cxf/CxfDriver.java") })
+	classpath := generated(t, "cxf", wsdl, func() string { return buildCXF(t, wsdl, "jaxws/Driver.java", "cxf/CxfDriver.java", "cxf/Keys.java") })
 	return Driver{argv: java(t, classpath, "CxfDriver")}
 }
 

@@ -2,6 +2,7 @@ package interop
 
 import (
 	"context"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path"
@@ -146,10 +147,12 @@ func javac(t testing.TB, dir, classpath string) {
 	for _, flag := range jvmFlags() {
 		argv = append(argv, "-J"+flag)
 	}
-	for _, pattern := range []string{"*.java", "orders/*.java"} {
-		files, _ := filepath.Glob(filepath.Join(dir, pattern)) // fails only on a bad pattern
-		argv = append(argv, files...)
-	}
+	_ = filepath.WalkDir(dir, func(file string, _ fs.DirEntry, _ error) error { // javac reports what is missing
+		if strings.HasSuffix(file, ".java") {
+			argv = append(argv, file)
+		}
+		return nil
+	})
 	run(t, dir, argv...)
 }
 

@@ -54,6 +54,10 @@ public class CxfDriver extends Driver {
         // For February 2005, CXF would take addressing 2004/08 although the policy says 1.0.
         configuration.setRM10AddressingNamespace(Names.WSA_NAMESPACE_NAME);
 
+        if (options.containsKey("keys")) {
+            Keys.configure(bus.getProperties(), options.get("keys"));
+        }
+
         super.open(wsdl, portName, options);
         Client client = ClientProxy.getClient(port);
         HTTPClientPolicy http = ((HTTPConduit) client.getConduit()).getClient();

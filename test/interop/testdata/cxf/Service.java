@@ -38,6 +38,10 @@ public class Service implements Orders {
         configuration.setExponentialBackoff(false);
         configuration.setRM10AddressingNamespace(Names.WSA_NAMESPACE_NAME);
 
+        if (!System.getProperty("keys").isEmpty()) {
+            Keys.configure(bus.getProperties(), System.getProperty("keys"));
+        }
+
         String binding = args[1].equals("Soap11") ? SOAPBinding.SOAP11HTTP_BINDING : SOAPBinding.SOAP12HTTP_BINDING;
         EndpointImpl endpoint = new EndpointImpl(bus, new Service(), binding);
         endpoint.setWsdlLocation(args[0]);

@@ -1,0 +1,71 @@
+package storage
+
+import (
+	"context"
+	"time"
+)
+
+// Mark remembers that something was seen, such as a signature.
+type Mark struct {
+	Key string
+	// Scope and Message say what it was seen with.
+	Scope   []byte
+	Message ID
+	Until   time.Time
+}
+
+var (
+	upsertMark = upsertInto("marks", 1, "name text, scope bytea, message, until_at")
+	deleteMark = deleteFrom("marks", "name text")
+)
+
+func (tx *Tx) fetchMarks(keys []string) {
+	fetch(tx, tx.marks, keys, func(string) *Mark { return nil },
+		"SELECT name, scope, message, until_at FROM marks WHERE name = ?", func(r row) error {
+			m := &Mark{}
+			var until int64
+			err := r.Scan(&m.Key, &m.Scope, &m.Message, &until)
+			m.Until, tx.marks[m.Key] = fromMicros(until), m
+			return err
+		})
+}
+
+// Mark returns nil if there is none, or its time is up.
+func (tx *Tx) Mark(key string) *Mark {
+	if m := load(tx, tx.marks, key, tx.fetchMarks); m != nil && m.Until.After(tx.Now()) {
+		return m
+	}
+	return nil
+}
+
+// SaveMark adds or replaces a mark. One with no Until forgets it.
+func (tx *Tx) SaveMark(m Mark) { tx.marks[m.Key], tx.changedMarks[m.Key] = &m, true }
+
+func (tx *Tx) saveMarks() {
+	for key := range tx.changedMarks {
+		m := tx.marks[key]
+		tx.write(upsertMark, key, blob(m.Scope), int64(m.Message), toMicros(m.Until))
+	}
+}
+
+// PruneMarks removes some of the marks whose time is up, and reports whether
+// there may be more.
+func (s *Store) PruneMarks(ctx context.Context) (more bool, err error) {
+	if due, err := s.overdue(ctx, "SELECT until_at FROM marks ORDER BY until_at LIMIT 1"); !due {
+		return false, err
+	}
+	err = s.Update(ctx, Reads{}, func(tx *Tx) error {
+		found := 0
+		tx.query("SELECT name FROM marks WHERE until_at <= ? ORDER BY until_at LIMIT ?", []any{tx.now, int64(sweepLimit)}, func(r row) error {
+			var key string
+			err := r.Scan(&key)
+			found++
+			tx.write(deleteMark, key)
+			return err
+		})
+		tx.flush() // a later step may save one of them anew
+		more = found == sweepLimit
+		return nil
+	})
+	return more, err
+}

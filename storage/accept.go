@@ -192,11 +192,10 @@ func (tx *Tx) fetchDuplicateKeys(hashes []int64) {
 
 // Release lets a held message into its lane, and returns whether it was held.
 func (tx *Tx) Release(id ID) bool {
-	e := tx.entry(id)
-	if e == nil || e.state != held {
+	if !tx.Held(id) {
 		return false
 	}
-	tx.enqueue(e)
+	tx.enqueue(tx.entry(id))
 	return true
 }
 

@@ -7,7 +7,7 @@ type State string
 const (
 	Waiting    State = "waiting"
 	InFlight   State = "in-flight"
-	Held       State = "held" // at a gate, for an earlier message
+	Held       State = "held" // for an earlier message, or for its reply
 	DeadLetter State = "dead-letter"
 	Delivered  State = "delivered"
 	Withdrawn  State = "withdrawn"
@@ -30,6 +30,8 @@ const (
 	flagWithdrawable                   // nobody was promised its delivery
 	flagRequest
 	flagTransient
+	flagAwaiting // it is with its target, and held until its reply comes
+	flagAnswered // a reply has come, and more may
 	flagUnrecorded
 	flagImmediate   // it has no body, and ends in the step that makes it
 	flagWithdrawing // its caller has gone during a try

@@ -34,8 +34,8 @@ type Event struct {
 type Filter struct {
 	ID ID
 	// MessageID is a message's own id or one of its aliases.
-	MessageID string
-	Route     string
+	MessageID      string
+	Route, Partner string
 	// DeadLetters picks only those, and the oldest first.
 	DeadLetters bool
 	// After is the last ID of the page before.
@@ -126,6 +126,9 @@ func (f Filter) query() (sql string, args []any) {
 	}
 	if f.Route != "" {
 		sql, args = sql+" AND route = ?", append(args, cleanText(f.Route))
+	}
+	if f.Partner != "" {
+		sql, args = sql+" AND partner = ?", append(args, cleanText(f.Partner))
 	}
 	if f.Limit <= 0 {
 		f.Limit = 100

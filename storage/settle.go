@@ -82,6 +82,35 @@ func (tx *Tx) Finish(id ID, detail string, reply *Body) {
 	tx.end(e, outcome)
 }
 
+// Await is Complete for a request whose reply comes by itself. It leaves its
+// lane, and is held for Answer until timeout.
+func (tx *Tx) Await(d *Delivery, detail string, timeout time.Duration) {
+	if e := tx.leased(d); e != nil {
+		tx.dequeue(e)
+		e.state, e.flags, e.expires, e.reason = held, e.flags|flagAwaiting, tx.now+timeout.Microseconds(), ""
+		tx.record(e.id, "sent", detail)
+	}
+}
+
+// Answer gives a request a reply, and reports whether it was still there for
+// one. Unless that is final, the reply is not kept and the request waits on.
+func (tx *Tx) Answer(id ID, reply Body, final bool) bool {
+	e := tx.entry(id)
+	if e != nil && (final || e.state == dead) {
+		tx.Finish(id, "answered", &reply)
+	} else if e != nil {
+		e.flags |= flagAnswered
+		tx.mark(e, leased)
+	}
+	return e != nil
+}
+
+// Held reports whether a message waits for Release.
+func (tx *Tx) Held(id ID) bool {
+	e := tx.entry(id)
+	return e != nil && e.state == held && e.flags&flagAwaiting == 0
+}
+
 // Postponement says how a try failed.
 type Postponement struct {
 	Delay  time.Duration
@@ -132,11 +161,10 @@ func (tx *Tx) Fail(d *Delivery, reason string, hold bool) {
 
 // Bury makes a held message a dead letter, and returns whether it was held.
 func (tx *Tx) Bury(id ID, reason string) bool {
-	e := tx.entry(id)
-	if e == nil || e.state != held {
+	if !tx.Held(id) {
 		return false
 	}
-	tx.bury(e, reason, false)
+	tx.bury(tx.entry(id), reason, false)
 	return true
 }
 
@@ -175,7 +203,7 @@ func (s *Store) Retry(ctx context.Context, id ID) error {
 	return s.withDeadLetter(ctx, id, func(tx *Tx, e *entry) {
 		tx.query("SELECT ttl FROM messages WHERE id = ?", []any{e.id}, func(r row) error { return r.Scan(&e.expires) })
 		tx.count(e, -1)
-		e.state, e.expires, e.tries, e.flags, e.reason = waiting, e.expires+tx.now, 0, e.flags&^flagSent, ""
+		e.state, e.expires, e.tries, e.flags, e.reason = waiting, e.expires+tx.now, 0, e.flags&^(flagSent|flagAwaiting|flagAnswered), ""
 		tx.count(e, 1)
 		tx.mark(e, moved)
 		if e.position == 0 {

@@ -155,6 +155,9 @@ func (s *Store) read(ctx context.Context, f func(session)) error {
 // that a store restored from a backup does not use one again.
 type ID int64
 
+// Name tells the store from any other.
+func (s *Store) Name() string { return "soapgate-" + s.tag }
+
 // FormatID returns the form of id that is shown outside. No other store has it.
 func (s *Store) FormatID(id ID) string { return s.tag + "-" + strconv.FormatInt(int64(id), 16) }
 

@@ -60,7 +60,12 @@ func (s *Store) Expire(ctx context.Context, f func(*Tx, Expired) error) (more bo
 		more = len(found) == sweepLimit
 		for _, e := range found {
 			reason := "expired before it was delivered"
-			if e.reason != "" {
+			if e.flags&flagAnswered != 0 {
+				tx.end(e.entry, Outcome{State: Delivered, Reason: "answered, and the time for further replies is up"})
+				continue
+			} else if e.flags&flagAwaiting != 0 {
+				reason = "the target has it, but no reply came in time"
+			} else if e.reason != "" {
 				reason += "; the last failure: " + e.reason
 			}
 			tx.bury(e.entry, reason, false)

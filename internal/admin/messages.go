@@ -85,7 +85,7 @@ func paging(r *http.Request, filters ...string) (cursor string, limit int, err e
 }
 
 func (a api) list(w http.ResponseWriter, r *http.Request, f storage.Filter) error {
-	cursor, limit, err := paging(r, "message_id", "route")
+	cursor, limit, err := paging(r, "message_id", "route", "partner")
 	if err != nil {
 		return err
 	}
@@ -95,6 +95,7 @@ func (a api) list(w http.ResponseWriter, r *http.Request, f storage.Filter) erro
 		}
 	}
 	f.MessageID, f.Route, f.Limit = r.URL.Query().Get("message_id"), r.URL.Query().Get("route"), limit+1
+	f.Partner = r.URL.Query().Get("partner")
 	if id, err := a.Store.ParseID(f.MessageID); err == nil { // as in an Idempotency-Key or a fault
 		f.ID, f.MessageID = id, ""
 	}

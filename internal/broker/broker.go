@@ -18,6 +18,7 @@ import (
 
 	"github.com/soapgate/soapgate/internal/config"
 	"github.com/soapgate/soapgate/internal/dispatch"
+	"github.com/soapgate/soapgate/internal/message"
 	"github.com/soapgate/soapgate/internal/spool"
 	"github.com/soapgate/soapgate/notification"
 	"github.com/soapgate/soapgate/soap"
@@ -76,6 +77,7 @@ type Call struct {
 	Message    *soap.Message
 	Action     string
 	Addressing wsaddr.Headers
+	Properties message.Properties
 }
 
 // Operation is a call that is ready for the store. Check and then Run go in one
@@ -110,9 +112,12 @@ func (op *Operation) Run(tx *storage.Tx, id storage.ID) (response *soap.Message,
 	return response, detail, err
 }
 
+// Waits reports whether it may have to wait for a message.
+func (op *Operation) Waits() bool { return time.Now().Before(op.deadline) }
+
 // Ready is false while a pull is to wait for a message.
 func (op *Operation) Ready(tx *storage.Tx) bool {
-	if !time.Now().Before(op.deadline) || op.Check(tx) != nil {
+	if !op.Waits() || op.Check(tx) != nil {
 		return true
 	}
 	f := tx.Feed(op.resource)
@@ -122,7 +127,7 @@ func (op *Operation) Ready(tx *storage.Tx) bool {
 // Await calls try until that has found op Ready. Closing hurry ends a pull's wait.
 func (op *Operation) Await(ctx context.Context, hurry <-chan struct{}, try func() (ready bool, err error)) error {
 	var changed <-chan struct{}
-	if time.Now().Before(op.deadline) {
+	if op.Waits() {
 		var stop func()
 		changed, stop = op.broker.Store.WatchFeed(op.resource)
 		defer stop()

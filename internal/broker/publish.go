@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -12,6 +13,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/soapgate/soapgate/internal/message"
 	"github.com/soapgate/soapgate/notification"
 	"github.com/soapgate/soapgate/soap"
 	"github.com/soapgate/soapgate/storage"
@@ -34,7 +36,19 @@ func topicFeed(t notification.Topic) string {
 func (b *Broker) notify(ctx context.Context, c Call, notifications []notification.Notification) (*Operation, error) {
 	all := make([]*publication, len(notifications))
 	for i, n := range notifications {
-		all[i] = &publication{subject: notification.Subject{Topic: n.Topic, Payload: n.Payload}, data: n.Encode()}
+		p, err := c.Properties, error(nil)
+		if p.Element == nil { // as from another broker
+			p, err = message.Parse(n.Metadata(message.Name))
+		} else if sender := cmp.Or(p.Sender, c.Addressing.From); sender != nil {
+			err = n.SetMetadata(sender.Address, p.Element)
+		} else {
+			err = n.SetMetadata(c.Base, p.Element)
+		}
+		if err != nil {
+			return nil, err
+		}
+		subject := notification.Subject{Topic: n.Topic, Payload: n.Payload, Type: p.Type, UserProperties: p.User}
+		all[i] = &publication{subject: subject, data: n.Encode(), expires: p.TimeToLive}
 	}
 	if strings.HasPrefix(c.Resource, pullPoints) {
 		return &Operation{check: c.owns(pullPoints), run: func(tx *storage.Tx, id storage.ID) (*soap.Message, string, error) {

@@ -51,6 +51,9 @@ func unexpired(tx *storage.Tx, f *storage.Feed, limit int) []storage.Item {
 }
 
 func (b *Broker) checkPullID(c Call) error {
+	if c.Addressing.ReplyTo.IsNone() {
+		return refuse(notification.UnableToGetMessages, "With a ReplyTo of none, the notifications would be lost.")
+	}
 	if b.settings.RequireMessageID && c.Addressing.MessageID == "" {
 		return c.Addressing.Version.HeaderRequired("MessageID", "A GetMessages needs a wsa:MessageID here, so that a lost response can be asked for again.")
 	}

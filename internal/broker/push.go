@@ -104,9 +104,13 @@ func (p *pusher) cut(tx *storage.Tx) (*batch, error) {
 	}
 	f := b.feed
 	if b.Batch != "" {
-		if b.items = dropWhere(tx, f, p.pinned(tx, f), func(storage.Item) bool { return false }); len(b.items) > 0 || b.Report.Count > 0 {
+		// It expires only as a whole, since its id stands for its content.
+		b.items = p.pinned(tx, f)
+		if len(b.items) == 0 || slices.ContainsFunc(b.items, func(item storage.Item) bool { return item.Expires.After(tx.Now()) }) {
 			return b, nil
 		}
+		tx.Drop(f, b.items)
+		b.unpin()
 	}
 	b.items = fitting(unexpired(tx, f, p.settings.Batch), p.settings.Batch, maxBatchSize)
 	if b.Batch, f.Pinned = "", 0; len(b.items) == 0 {
@@ -203,7 +207,7 @@ func (p *pusher) settle(tx *storage.Tx, sent *batch, result dispatch.Result) err
 	case result.Verdict == dispatch.Delivered:
 		tx.Remove(b.feed, sent.items)
 		b.progress, b.feed.Pinned = progress{Singly: b.Singly}, 0
-	case result.Verdict == dispatch.Rejected && int64(len(sent.items))+min(1, b.Report.Count) > 1:
+	case result.Verdict == dispatch.Rejected && sent.fresh && int64(len(sent.items))+min(1, b.Report.Count) > 1:
 		// One bad message must not fail its batch mates, and a consumer may take only one.
 		b.Singly = b.feed.Pinned + 1
 		b.unpin()
@@ -241,6 +245,10 @@ func (p *pusher) Abandon(tx *storage.Tx, _ storage.ID, _ []byte) error {
 func (p *pusher) bury(tx *storage.Tx, b *batch, reason string) error {
 	if b.items = p.pinned(tx, b.feed); len(b.items) == 0 && b.Report.Count == 0 {
 		return b.next(tx)
+	}
+	if len(b.items) > 0 { // the consumer is still to be told
+		b.feed.Dropped.Add(b.Report)
+		b.Report = storage.Dropped{}
 	}
 	notes, err := tx.Notes(b.items)
 	if err != nil {

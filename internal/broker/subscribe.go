@@ -19,6 +19,9 @@ func (b *Broker) subscribe(ctx context.Context, c Call, r *notification.Subscrib
 		if strings.HasPrefix(r.Consumer.Address, c.Base+"/"+pullPoints) {
 			return nil, refuse(notification.SubscribeCreationFailed, "The ConsumerReference names a pull point that does not exist.")
 		}
+		if strings.TrimSuffix(r.Consumer.Address, "/") == c.Base {
+			return nil, refuse(notification.SubscribeCreationFailed, "The broker cannot be its own consumer.")
+		}
 		if err := b.CheckAddress(r.Consumer.Address); err != nil {
 			return nil, refuse(notification.SubscribeCreationFailed, "ConsumerReference: %v.", err)
 		}

@@ -54,6 +54,9 @@ the route may still refuse the message, for a missing id for example.`,
 		if trial.file != "" {
 			return trial.run(cmd, c, checker)
 		}
+		if len(c.AllRoutes()) == 0 {
+			remark(cmd, "Warning: with no routes and no broker, every message is refused.")
+		}
 		for _, certificate := range c.Certificates() {
 			if warning := certificate.Warning(time.Now()); warning != "" {
 				remark(cmd, "Warning: %s.", warning)
@@ -147,6 +150,9 @@ func conditions(m config.Match) string {
 	}
 	if m.To != "" {
 		held = append(held, fmt.Sprintf("wsa:To matches %q", m.To))
+	}
+	if m.Type != "" || len(m.Properties) > 0 {
+		held = append(held, "its properties match")
 	}
 	if m.XPath != nil {
 		held = append(held, fmt.Sprintf("the XPath %q is true", m.XPathText))

@@ -24,20 +24,29 @@ const anyDepth = 10_000
 // readMessage reads an envelope, or a payload to put into one, from a file. "-"
 // is standard input. It reports whether the file held a whole envelope.
 func readMessage(cmd *cobra.Command, file string, maxDepth int) (m *soap.Message, whole bool, err error) {
-	var data []byte
+	data, err := readFile(cmd, file)
+	if err != nil {
+		return nil, false, err
+	}
 	if file == "-" {
 		file = "standard input"
-		data, err = readInput(cmd)
-	} else {
-		data, err = os.ReadFile(file)
-	}
-	if err != nil {
-		return nil, false, fmt.Errorf("read the message: %w", err)
 	}
 	if m, whole, err = parseMessage(data, maxDepth); err != nil {
 		return nil, false, fmt.Errorf("%s: %s", file, printable(reasonOf(err)))
 	}
 	return m, whole, nil
+}
+
+func readFile(cmd *cobra.Command, file string) (data []byte, err error) {
+	if file == "-" {
+		data, err = readInput(cmd)
+	} else {
+		data, err = os.ReadFile(file)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the message: %w", err)
+	}
+	return data, nil
 }
 
 // readInput reads standard input, unless the user interrupts it.
@@ -118,8 +127,10 @@ func newComposer(cmd *cobra.Command) *composer {
 
 // draft is a message and the headers that each copy of it gets.
 type draft struct {
-	message *soap.Message
-	headers wsaddr.Headers
+	message    *soap.Message
+	headers    wsaddr.Headers
+	properties *properties
+	copies     uint
 }
 
 // compose prepares m for the service at address. contract fetches that
@@ -154,7 +165,7 @@ func (c *composer) compose(m *soap.Message, whole bool, address string, contract
 	h.Version = cmp.Or(map[string]wsaddr.Version{"1.0": wsaddr.V10, "2004/08": wsaddr.V200408}[c.addressing], h.Version, wsaddr.V10)
 	h.To, h.MessageID = cmp.Or(c.to, h.To, address), cmp.Or(c.messageID, h.MessageID)
 	h.ReplyTo, h.FaultTo = cmp.Or(reference(c.replyTo), h.ReplyTo), cmp.Or(reference(c.faultTo), h.FaultTo)
-	return &draft{m, h}, nil
+	return &draft{message: m, headers: h}, nil
 }
 
 // consult returns what a WSDL, which may be nil, says of m's action and version.
@@ -184,6 +195,7 @@ func reference(address string) *wsaddr.EndpointReference {
 
 // number makes d.message the nth copy, and returns its MessageID, if it has one.
 func (d *draft) number(n uint) string {
+	d.properties.write(d.message, n, d.copies)
 	h := d.headers
 	if h.Version != 0 {
 		h.MessageID = cmp.Or(strings.ReplaceAll(h.MessageID, "{n}", fmt.Sprint(n)), wsaddr.NewMessageID())

@@ -217,7 +217,7 @@ func (l *login) check(m *soap.Message) error {
 		return nil
 	}
 	if _, err := wssec.Process(m, l.in); err != nil {
-		return exitf(exitRefused, "the answer fails the security checks: %s", printable(err.Error()))
+		return exitf(exitRefused, "the answer fails the security checks: %s", printable(cmp.Or(errors.Unwrap(err), err).Error()))
 	}
 	return nil
 }

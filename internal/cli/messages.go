@@ -19,6 +19,7 @@ func messagesCommand() *cobra.Command {
 		Long: `List the messages of durable routes, newest first. With an ID, show that
 message and its history. ID is the sender's id for it, such as its
 wsa:MessageID, or the gateway's own, which the service gets as Idempotency-Key.
+It may also be a group's, a hop's, or that of a message that others came from.
 
 ` + adminHelp,
 		Example: `  soapgate messages --route orders
@@ -33,6 +34,7 @@ wsa:MessageID, or the gateway's own, which the service gets as Idempotency-Key.
 	}
 	list.register(cmd)
 	route := routeFlag(cmd, a)
+	partner := cmd.Flags().String("partner", "", "list only those that the partner with this `name` sent")
 	body := cmd.Flags().Bool("body", false, "print the message itself, which is kept until it is delivered")
 	cmd.MarkFlagsMutuallyExclusive("body", "json")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -40,7 +42,7 @@ wsa:MessageID, or the gateway's own, which the service gets as Idempotency-Key.
 		case len(args) == 0 && *body:
 			return exitf(exitUsage, "--body needs a message's id")
 		case len(args) == 0:
-			return list.print(cmd, a, map[string]string{"route": *route})
+			return list.print(cmd, a, map[string]string{"route": *route, "partner": *partner})
 		}
 		found, err := a.find(cmd.Context(), "messages", args[0], *route)
 		if err != nil {

@@ -47,7 +47,7 @@ func publishCommand() *cobra.Command {
 		Example: "  soapgate publish http://127.0.0.1:8080/notification recall.xml --topic '{urn:example:recalls}recall/new'",
 		Args:    takes(1, 2, "the broker's URL, and then a file unless the payload is on standard input"),
 	}
-	client := newSOAPClient(cmd)
+	client, properties := newSOAPClient(cmd), newProperties(cmd)
 	name := cmd.Flags().StringP("topic", "t", "", "the `topic`")
 	id := cmd.Flags().String("message-id", "", "wsa:MessageID, a `URI`, in which {n} counts from 1 (default a new one each time)")
 	times := cmd.Flags().UintP("count", "n", 1, "publish it this `number` of times")
@@ -61,7 +61,7 @@ func publishCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		m, _, err := readMessage(cmd, append(args, "-")[1], anyDepth)
+		m, _, err := properties.read(cmd, append(args, "-")[1])
 		if err != nil {
 			return err
 		}
@@ -71,7 +71,9 @@ func publishCommand() *cobra.Command {
 		}
 		for n := range *times {
 			h := wsaddr.Headers{MessageID: strings.ReplaceAll(*id, "{n}", fmt.Sprint(n+1))}
-			if _, err := client.call(cmd.Context(), to, notification.NotifyMessage(soap.V12, notification.Delivery{Notification: payload}), h); err != nil {
+			m := notification.NotifyMessage(soap.V12, notification.Delivery{Notification: payload})
+			properties.write(m, n+1, *times)
+			if _, err := client.call(cmd.Context(), to, m, h); err != nil {
 				return err
 			}
 		}
@@ -85,9 +87,9 @@ func publishCommand() *cobra.Command {
 type receiver struct {
 	*soapClient
 	format
-	cmd          *cobra.Command
-	topic, xpath string
-	namespaces   map[string]string
+	cmd                *cobra.Command
+	topic, xpath, kind string
+	namespaces, user   map[string]string
 }
 
 func newReceiver(cmd *cobra.Command) *receiver {
@@ -96,6 +98,8 @@ func newReceiver(cmd *cobra.Command) *receiver {
 	cmd.Flags().StringVarP(&r.topic, "topic", "t", "", "only these `topics`; * is any child, //. a topic and all below it, and | joins")
 	cmd.Flags().StringVar(&r.xpath, "xpath", "", "only payloads for which this `XPath` holds")
 	cmd.Flags().StringToStringVar(&r.namespaces, "namespace", nil, "a `prefix=URI` of the XPath")
+	cmd.Flags().StringVar(&r.kind, "type", "", "only those of this m:Type, a `type`")
+	cmd.Flags().StringToStringVarP(&r.user, "property", "p", nil, "only those with this m:UserProperty, a `name=value`")
 	return r
 }
 
@@ -106,6 +110,12 @@ func (r *receiver) filter() (f notification.Filter, err error) {
 			return f, exitf(exitUsage, "--topic: %v", err)
 		}
 		f.Topics = append(f.Topics, topics)
+	}
+	if r.kind != "" || len(r.user) > 0 {
+		f.Properties = []notification.PropertyFilter{{Type: r.kind}}
+		for name, value := range r.user {
+			f.Properties[0].UserProperties = append(f.Properties[0].UserProperties, notification.UserProperty{Name: name, Value: value})
+		}
 	}
 	if r.xpath != "" {
 		query, err := notification.ParseQuery(r.xpath, r.namespaces)
@@ -269,6 +279,9 @@ the queue. A pull point's address gives the oldest, and the rest stay.
 			return err
 		}
 		if broker.Resource(from.Path) == "" {
+			if !*follow && (*wait != 0 || request.MaxMessages != nil) {
+				return exitf(exitUsage, "--max and --wait are for a subscription's address, or go with --follow")
+			}
 			if from, err = r.subscribe(from, notification.SubscribeForPull{Filter: filter}.Message(soap.V12)); err != nil {
 				return err
 			}
@@ -278,7 +291,7 @@ the queue. A pull point's address gives the oldest, and the rest stay.
 				return err
 			}
 			defer func() { err = errors.Join(err, r.unsubscribe(from)) }()
-		} else if r.topic+r.xpath != "" {
+		} else if r.topic+r.xpath+r.kind != "" || len(r.user) > 0 {
 			return exitf(exitUsage, "a subscription's filter is given when it is made, with the broker's URL")
 		}
 		return r.pull(from, request, *follow)

@@ -38,7 +38,7 @@ run prints its progress in place of each status.`,
 	}
 	var output format
 	output.register(cmd)
-	client, composer := newSOAPClient(cmd), newComposer(cmd)
+	client, composer, properties := newSOAPClient(cmd), newComposer(cmd), newProperties(cmd)
 	times := cmd.Flags().UintP("count", "n", 1, "send this `number` of messages")
 	dryRun := cmd.Flags().Bool("dry-run", false, "print the message, and do not send it")
 	var reliable string
@@ -55,7 +55,7 @@ run prints its progress in place of each status.`,
 		if err != nil {
 			return err
 		}
-		m, whole, err := readMessage(cmd, append(args, "-")[1], anyDepth)
+		m, whole, err := properties.read(cmd, append(args, "-")[1])
 		if err != nil {
 			return err
 		}
@@ -65,7 +65,7 @@ run prints its progress in place of each status.`,
 		if err != nil {
 			return err
 		}
-		if reliable != "" {
+		if d.properties, d.copies = properties, *times; reliable != "" {
 			return sendReliably(cmd, &sequence{soapClient: client, cmd: cmd, to: to, draft: d}, reliable, *times, output)
 		}
 		for n := uint(1); n <= *times && err == nil; n++ {

@@ -20,7 +20,6 @@ func (r declared) String() string { return fmt.Sprintf("route %q on line %d", r.
 // check compares keys with each other, and fills in defaults that depend on others.
 func (c *Config) check(root value) {
 	c.checkListeners(root)
-	c.checkPartners(root)
 	c.checkBroker(root)
 	if header := root.at("client_certificate_header"); header.valid() && !root.at("trusted_proxies").present() {
 		header.fail("has no effect: it is believed only from trusted_proxies", "list the proxies' addresses there")
@@ -37,11 +36,14 @@ func (c *Config) check(root value) {
 		if r.Path != "" {
 			paths[r.Path] = append(paths[r.Path], r)
 		}
+		c.checkJMSTarget(r)
 		r.checkDelivery()
 		r.checkTarget()
 		c.checkBeside(r)
 		c.checkSecurity(root, r)
 	}
+	c.checkPartners(root)
+	c.checkBuses(root)
 	for _, path := range slices.Sorted(maps.Keys(paths)) {
 		checkReachable(paths[path])
 		shareWSDL(paths[path])
@@ -162,7 +164,12 @@ func (m Match) includes(other Match) bool {
 		prefix, wildcard := strings.CutSuffix(wide, "*")
 		return wide == "" || wide == narrow || wildcard && narrow != "" && strings.HasPrefix(narrow, prefix)
 	}
-	return covers(m.Action, other.Action) && covers(m.To, other.To) &&
+	for name, value := range m.Properties {
+		if !covers(value, other.Properties[name]) {
+			return false
+		}
+	}
+	return covers(m.Type, other.Type) && covers(m.Action, other.Action) && covers(m.To, other.To) &&
 		(m.XPathText == "" || m.XPathText == other.XPathText && maps.Equal(m.Namespaces, other.Namespaces))
 }
 

@@ -42,6 +42,7 @@ type Config struct {
 	Log                     Log
 	ClientCertificateHeader string // in canonical form
 	Identity                *keys.Identity
+	Buses                   []*Bus
 	Partners                []*Partner
 	Notification            *Notification // nil: no broker
 	Routes                  []*Route      // in the file's order
@@ -110,6 +111,7 @@ type Route struct {
 	Retry             Retry
 	OnFailure         OnFailure
 	ReliableMessaging ReliableMessaging
+	BroadcastTopic    notification.Topic
 	Security          *Security // nil: anyone may call
 	Target            Target
 }
@@ -122,10 +124,14 @@ type Match struct {
 	// XPathText and Namespaces are what XPath was compiled from.
 	XPathText  string
 	Namespaces map[string]string
+	Type       string            // m:Type; a trailing * matches any rest
+	Properties map[string]string // m:UserProperty, likewise
 }
 
 // IsZero reports whether every message matches.
-func (m Match) IsZero() bool { return m.Action == "" && m.To == "" && m.XPathText == "" }
+func (m Match) IsZero() bool {
+	return m.Action == "" && m.To == "" && m.XPathText == "" && m.Type == "" && len(m.Properties) == 0
+}
 
 // WSDL says where a route's contract is.
 type WSDL struct {
@@ -168,13 +174,14 @@ type ReliableMessaging struct {
 
 // Target is where a route delivers.
 type Target struct {
-	URL               string // empty for a topic
+	URL               string // empty for a topic or JMS
 	Topic             notification.Topic
 	To                string // empty: URL, where the caller sent a To
 	Concurrency       int
 	SOAP              string // SOAP12, SOAP11, or empty for the caller's
 	Addressing        string // Addressing10, Addressing200408, AddressingNone, or empty for the caller's
 	ReliableMessaging string // RM11, RM10, or empty for none
+	JMS               *JMSTarget
 	Sign              *Signing
 	Verify            *Verification
 	Encrypt           *Encryption
@@ -271,6 +278,9 @@ func (c *Config) AllRoutes() []*Route {
 func (t Target) String() string {
 	if !t.Topic.IsZero() {
 		return "topic " + t.Topic.String()
+	}
+	if t.JMS != nil {
+		return t.JMS.Destination + " on " + t.JMS.Broker
 	}
 	return cmp.Or(t.URL, "the broker")
 }

@@ -11,22 +11,18 @@ import (
 
 const page = "../../docs/configuration.md"
 
-var lists = strings.NewReplacer("routes.", "routes[].", "partners.", "partners[].", "rights.", "rights[].")
+var lists = strings.NewReplacer("routes.", "routes[].", "partners.", "partners[].", "rights.", "rights[].", "consume.", "consume[].", "target.jms.", "target.jms.", "jms.", "jms[].")
 
-// leaves returns the full names of the supported keys, and the names of the others.
-func leaves(prefix string, keys []key) (supported, reserved []string) {
+// leaves returns the full names of the keys.
+func leaves(prefix string, keys []key) (names []string) {
 	for _, k := range keys {
-		switch {
-		case k.decode == nil:
-			reserved = append(reserved, k.name)
-		case k.children == nil:
-			supported = append(supported, prefix+k.name)
-		default:
-			s, r := leaves(lists.Replace(prefix+k.name+"."), k.children)
-			supported, reserved = append(supported, s...), append(reserved, r...)
+		if k.children == nil {
+			names = append(names, prefix+k.name)
+		} else {
+			names = append(names, leaves(lists.Replace(prefix+k.name+"."), k.children)...)
 		}
 	}
-	return supported, reserved
+	return names
 }
 
 // keyRows returns the key and default cells of every table of keys.
@@ -42,8 +38,8 @@ func keyRows(t *testing.T) (rows [][2]string) {
 }
 
 func TestPageListsEveryKey(t *testing.T) {
-	supported, reserved := leaves("", new(Config).keys())
-	var documented, documentedReserved []string
+	supported := leaves("", new(Config).keys())
+	var documented []string
 	for _, row := range keyRows(t) {
 		section, whole := strings.CutSuffix(row[0], "*")
 		for _, name := range supported {
@@ -55,14 +51,8 @@ func TestPageListsEveryKey(t *testing.T) {
 			documented = append(documented, row[0])
 		}
 	}
-	_, last, _ := strings.Cut(readText(t, page), "## Reserved keys")
-	for _, m := range regexp.MustCompile("`(\\w+)`").FindAllStringSubmatch(last, -1) {
-		documentedReserved = append(documentedReserved, m[1])
-	}
-	for _, pair := range [][2][]string{{supported, documented}, {reserved, documentedReserved}} {
-		if diff := cmp.Diff(slices.Sorted(slices.Values(pair[0])), slices.Sorted(slices.Values(pair[1]))); diff != "" {
-			t.Errorf("-code +page:\n%s", diff)
-		}
+	if diff := cmp.Diff(slices.Sorted(slices.Values(supported)), slices.Sorted(slices.Values(documented))); diff != "" {
+		t.Errorf("-code +page:\n%s", diff)
 	}
 }
 

@@ -2,6 +2,7 @@ package config
 
 import (
 	"math"
+	"time"
 
 	"github.com/soapgate/soapgate/internal/xpath"
 )
@@ -50,7 +51,7 @@ func (c *Config) keys() []key {
 		identity("identity", &c.Identity),
 		sections("partners", &c.Partners, func() *Partner { return &Partner{} }, (*Partner).keys),
 		{"notification", c.decodeNotification, newNotification().keys()},
-		unsupported("jms"),
+		sections("jms", &c.Buses, func() *Bus { return &Bus{} }, (*Bus).keys),
 	}
 }
 
@@ -90,7 +91,7 @@ func (r *Route) keys() []key {
 		{"reliable_messaging", r.ReliableMessaging.decode, r.ReliableMessaging.keys()},
 		{"target", r.Target.decode, r.Target.keys()},
 		optional("security", &r.Security, newSecurity, (*Security).keys),
-		unsupported("broadcast_topic"),
+		scalar("broadcast_topic", &r.BroadcastTopic, topic),
 	}
 }
 
@@ -100,8 +101,16 @@ func (m *Match) keys() []key {
 		scalar("to", &m.To, uriPattern),
 		scalar("xpath", &m.XPathText, anyText),
 		namespaces(&m.Namespaces),
-		unsupported("type"),
-		unsupported("properties"),
+		scalar("type", &m.Type, anyText),
+		{name: "properties", decode: func(v value) {
+			if v.node.kind != mappingNode {
+				v.fail("takes names with their values", "write it like {region: EU}")
+			}
+			m.Properties = map[string]string{}
+			for _, e := range v.node.entries {
+				m.Properties[e.key], _ = v.at(e.key).text()
+			}
+		}},
 	}
 }
 
@@ -228,7 +237,7 @@ func (t *Target) keys() []key {
 		scalar("addressing", &t.Addressing, version(Addressing10, Addressing200408, AddressingNone)),
 		scalar("reliable_messaging", &t.ReliableMessaging, version(RM11, RM10)),
 		scalar("topic", &t.Topic, topic),
-		unsupported("jms"),
+		optional("jms", &t.JMS, func() *JMSTarget { return &JMSTarget{Replies: "first", ReplyTimeout: 5 * time.Minute} }, (*JMSTarget).keys),
 	}, t.securityKeys()...)
 }
 
@@ -242,6 +251,8 @@ func (t *Target) decode(v value) {
 	}
 	if v.at("topic").present() {
 		v.alone("topic")
+	} else if v.at("jms").present() {
+		v.alone("jms", "concurrency")
 	}
 	if t.ReliableMessaging != "" && t.Addressing == "" {
 		t.Addressing = Addressing10

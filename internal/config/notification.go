@@ -84,16 +84,18 @@ func topic(v value, s string) (notification.Topic, bool) {
 // checkBeside compares a route with the broker.
 func (c *Config) checkBeside(r declared) {
 	v, n := r.value, c.Notification
-	if t := v.at("target", "topic"); t.valid() && n == nil {
-		t.fail("needs the broker", "add `notification: {}` at the top level")
-	} else if t.valid() {
+	for _, t := range []value{v.at("target", "topic"), v.at("broadcast_topic")} {
+		if t.valid() && n == nil {
+			t.fail("needs the broker", "add `notification: {}` at the top level")
+		} else if t.valid() && r.Security != nil && n.Route.Security == nil {
+			t.fail("would show a secured route's messages to anyone, since the broker is open", "add notification.security")
+		}
+	}
+	if v.at("target", "topic").valid() {
 		for _, k := range []value{v.at("retry"), v.at("on_failure"), v.at("on_timeout"), v.at("reply_wait"), v.at("forward_headers")} {
 			if k.valid() {
 				k.fail("has no effect on a route to a topic", "remove it; notification.retry governs pushes")
 			}
-		}
-		if r.Security != nil && n.Route.Security == nil {
-			t.fail("would show a secured route's messages to anyone, since the broker is open", "add notification.security")
 		}
 		if r.Exchange == RequestReply {
 			v.at("exchange").reject("does not go with a topic, which never replies", "remove the key")

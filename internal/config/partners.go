@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"crypto/x509"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -88,8 +89,8 @@ func (a *Agreement) Apply(r *Route) *Route {
 
 func (p *Partner) keys() []key {
 	return []key{
-		scalar("name", &p.Name, routeName),
-		list("groups", &p.Groups, routeName),
+		scalar("name", &p.Name, partnerName),
+		list("groups", &p.Groups, partnerName),
 		scalar("password", &p.Password, anyText),
 		scalar("password_file", &p.passwordFile, passwordFile),
 		certificates("certificates", &p.Certificates),
@@ -113,6 +114,12 @@ func (a *Agreement) keys() []key {
 	}
 }
 
+var partnerForm = regexp.MustCompile(`^[\w.@+-]{1,100}$`)
+
+func partnerName(v value, s string) (string, bool) {
+	return s, partnerForm.MatchString(s) || v.reject("is not a partner's or a group's name", "use up to 100 letters, digits and . _ - + @")
+}
+
 func rateLimit(v value, s string) (Rate, bool) {
 	number, unit, _ := strings.Cut(strings.ToLower(s), "/")
 	count, err := strconv.Atoi(strings.TrimSpace(number))
@@ -125,7 +132,7 @@ func (r *Right) keys() []key {
 		_, err := notification.ParseExpression(strings.ReplaceAll(s, "%partner%", "partner"))
 		return s, err == nil || v.reject("is not a topic expression: "+err.Error(), `write it in quotes, like "{urn:example:recalls}recall//."`)
 	}
-	return []key{list("partners", &r.Partners, routeName), list("subscribe", &r.Subscribe, topics), list("publish", &r.Publish, topics)}
+	return []key{list("partners", &r.Partners, partnerName), list("subscribe", &r.Subscribe, topics), list("publish", &r.Publish, topics)}
 }
 
 // passwordFile returns the file's text, less its last line end.
@@ -156,7 +163,7 @@ func (c *Config) checkPartners(root value) {
 		if names[p.Name] && p.Name != "" {
 			v.at("name").reject("is another partner's", "give each partner its own name")
 		}
-		if names[p.Name] = true; !v.at("password").present() && !v.at("password_file").present() && !v.at("certificates").present() {
+		if names[p.Name] = true; !v.at("password").present() && !v.at("password_file").present() && !v.at("certificates").present() && !c.standsForBus(p) {
 			v.fail("has a partner that cannot be authenticated", "give it a password, a password_file or certificates")
 		}
 		for _, certificate := range p.Certificates {
@@ -171,6 +178,12 @@ func (c *Config) checkPartners(root value) {
 	}
 }
 
+func (c *Config) standsForBus(p *Partner) bool {
+	return slices.ContainsFunc(c.Buses, func(b *Bus) bool {
+		return slices.ContainsFunc(b.Consumers, func(consumer *Consumer) bool { return consumer.Partner == p.Name })
+	})
+}
+
 func (c *Config) checkAgreement(v value, p *Partner) {
 	a, applies := p.Agreement, false
 	for _, name := range v.at("routes").items() {
@@ -181,7 +194,7 @@ func (c *Config) checkAgreement(v value, p *Partner) {
 	}
 	for _, r := range c.AllRoutes() {
 		own := a.Apply(r)
-		if own == nil || !r.Security.Admits(p) {
+		if own == nil || !r.Security.Admits(p) && !c.standsForBus(p) {
 			continue
 		}
 		switch applies = true; {

@@ -171,7 +171,7 @@ func newSecurity() *Security {
 func (s *Security) keys() []key {
 	ways := []Proof{ByPassword, ByClientCertificate, BySignature}
 	return []key{
-		list("partners", &s.Partners, routeName),
+		list("partners", &s.Partners, partnerName),
 		list("authenticate", &s.Authenticate, enum(ways...)),
 		list("require", &s.Require, enum(append(ways, SignedAddressing, Encrypted, Timestamp, PayloadSignature)...)),
 		// WCF refuses a certificate in a response.
@@ -373,6 +373,11 @@ func (c *Config) Certificates() (all []Certificate) {
 	}
 	if own("identity", c.Identity); c.TLS != nil {
 		add("tls", c.TLS.Certificate.Leaf)
+	}
+	for _, b := range c.Buses {
+		if add("jms/"+b.Name, b.Signers...); b.TLS != nil {
+			own("jms/"+b.Name, b.TLS.Identity.loaded)
+		}
 	}
 	for _, p := range c.Partners {
 		add("partner/"+p.Name, p.Certificates...)

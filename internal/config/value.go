@@ -18,8 +18,8 @@ type value struct {
 // key is one row of a section's table.
 type key struct {
 	name     string
-	decode   func(value) // nil: a key of the design that this version lacks
-	children []key       // for a section
+	decode   func(value)
+	children []key // for a section
 }
 
 func section(name string, keys []key) key {
@@ -53,8 +53,6 @@ func then(k key, check func(value)) key {
 		}
 	}, k.children}
 }
-
-func unsupported(name string) key { return key{name: name} }
 
 // scalar is a key with a single value. Where parse fails, it has reported why.
 func scalar[T any](name string, into *T, parse func(value, string) (T, bool)) key {
@@ -190,8 +188,6 @@ func (v value) mapping(keys []key) bool {
 		switch i := slices.IndexFunc(keys, func(k key) bool { return k.name == e.key }); {
 		case i < 0:
 			v.unknown(e, keys)
-		case keys[i].decode == nil:
-			child.fail("is not supported by this version of soapgate", "remove it")
 		default:
 			keys[i].decode(child)
 		}
@@ -239,9 +235,7 @@ func (v value) alone(names ...string) {
 func names(keys []key) []string {
 	var all []string
 	for _, k := range keys {
-		if k.decode != nil {
-			all = append(all, k.name)
-		}
+		all = append(all, k.name)
 	}
 	return all
 }
@@ -250,7 +244,7 @@ func names(keys []key) []string {
 func homesOf(name, prefix string, keys []key) []string {
 	var homes []string
 	for _, k := range keys {
-		if k.name == name && k.decode != nil {
+		if k.name == name {
 			homes = append(homes, prefix+name)
 		}
 		homes = append(homes, homesOf(name, prefix+k.name+".", k.children)...)

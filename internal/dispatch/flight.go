@@ -101,6 +101,8 @@ func (r *runner) settle(tx *storage.Tx, f *flight) error {
 			if err := r.target.Abandon(tx, d.ID, d.Body.Meta); err != nil {
 				return err
 			}
+		case result.Verdict == Delivered && result.Await > 0:
+			tx.Await(d, result.Reason, result.Await)
 		case result.Verdict == Delivered:
 			tx.Complete(d, result.Reason, result.Reply)
 		case result.Verdict == Rejected:

@@ -94,6 +94,9 @@ type Result struct {
 	RetryAfter time.Duration
 	// Reply is stored with a delivered request.
 	Reply *storage.Body
+	// Await, if set, is how long a delivered request waits for a reply that comes
+	// by itself.
+	Await time.Duration
 	// Commit, if set, decides the result in the step that stores it, unless the
 	// lease has been lost. It is for a target whose work is in the store.
 	Commit func(*storage.Tx) (Result, error)

@@ -179,10 +179,14 @@ func (c *call) clientCertificate() (*x509.Certificate, error) {
 	return nil, nil
 }
 
+func (c *call) admitted() bool {
+	return c.route.Security == nil || c.route.Security.Admits(c.partners.byName[c.partner])
+}
+
 // authorize checks that the caller may use its route, and puts in its place the
 // route as agreed with that partner.
 func (c *call) authorize() error {
-	if s := c.route.Security; s != nil && !s.Admits(c.partners.byName[c.partner]) {
+	if !c.admitted() {
 		return wssec.FailedAuthentication(fmt.Errorf("%s is not in the security.partners of route %s", c.partner, c.route.Name))
 	}
 	c.route = c.route.of(c.partner)

@@ -5,17 +5,26 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/soapgate/soapgate/internal/broker"
 	"github.com/soapgate/soapgate/internal/dispatch"
+	"github.com/soapgate/soapgate/internal/message"
 	"github.com/soapgate/soapgate/internal/sender"
 	"github.com/soapgate/soapgate/soap"
 	"github.com/soapgate/soapgate/storage"
 )
 
+// pushHeader names the store that a message for a caller's address comes from.
+const pushHeader = "Soapgate-Store"
+
 // builtIn reports whether the route's target is the broker, or one of its topics.
 func (r *route) builtIn() bool { return r.endpoint.broker || !r.Target.Topic.IsZero() }
+
+// stores reports whether a message is committed before it is answered.
+func (r *route) stores() bool { return r.Assurance.Durable() || r.builtIn() }
 
 func (g *Gateway) newBroker(ctx context.Context) (*broker.Broker, error) {
 	own, consumers := g.byPath[g.config.Notification.Route.Path].durable, g.newCallbacks(g.config.Notification.Retry)
@@ -42,7 +51,7 @@ func (c *call) resource() string {
 func (g *Gateway) prepareOperation(ctx context.Context, r *route, req *request, mt meta) (*broker.Operation, error) {
 	return g.broker.Prepare(ctx, broker.Call{
 		Partner: mt.Origin.Partner, Base: mt.Base, Resource: mt.Resource, Topic: r.Target.Topic,
-		Message: req.message, Action: req.action, Addressing: req.wsa,
+		Message: req.message, Action: req.action, Addressing: req.wsa, Properties: req.properties,
 	})
 }
 
@@ -52,11 +61,14 @@ func (c *call) prepareBuiltIn(m *storage.Message, o *origin) error {
 	if !c.route.builtIn() {
 		return nil
 	}
+	if c.r.Header.Get(pushHeader) == c.store.Name() {
+		return senderFault(0, "This is the broker's own push. Publishing it again would loop.")
+	}
 	op, err := c.prepareOperation(c.r.Context(), c.route, &c.request, meta{Origin: o, Base: c.ownAddress(), Resource: c.resource()})
 	if _, refused := errors.AsType[*soap.Fault](err); err != nil && !refused {
 		return c.storeFault(err)
 	}
-	if err == nil && (o.OneWay || o.waits()) {
+	if err == nil && (o.OneWay || o.waits()) && c.groupName() == "" {
 		c.builtIn, m.Immediate, m.Unlisted, m.Body = op, true, op.Routine, storage.Body{}
 	}
 	return err
@@ -73,7 +85,7 @@ func (c *call) stepWhenReady(m *storage.Message, f func(*storage.Tx) error) erro
 	return c.builtIn.Await(c.r.Context(), c.stopping, func() (ready bool, err error) {
 		err = c.step(reads, func(tx *storage.Tx) error {
 			if ready = c.builtIn.Ready(tx) || tx.Admits(m).Admission != storage.Stored; !ready {
-				return nil
+				return c.replay.bind(tx)
 			}
 			return f(tx)
 		})
@@ -88,7 +100,7 @@ func (c *call) runBuiltIn(tx *storage.Tx, m *storage.Message) (storage.Receipt, 
 	if err := c.builtIn.Check(tx); err != nil {
 		return storage.Receipt{}, err
 	}
-	receipt, err := tx.Accept(m)
+	receipt, err := c.keep(tx, *m, nil)
 	if err != nil {
 		return receipt, err
 	}
@@ -103,10 +115,10 @@ func (c *call) runBuiltIn(tx *storage.Tx, m *storage.Message) (storage.Receipt, 
 }
 
 // builtInTarget hands the broker the messages that had to wait in a lane.
-type builtInTarget struct{ routeTarget }
-
-// maxGroup is how many messages a transactional group may have.
-const maxGroup = 1000
+type builtInTarget struct {
+	routeTarget
+	waiting sync.Map // by partner, of *atomic.Int64
+}
 
 // Policy has a transactional group fan out in one commit.
 func (t *builtInTarget) Policy() dispatch.Policy {
@@ -128,10 +140,7 @@ func (t *builtInTarget) Deliver(ctx context.Context, batch []*dispatch.Job) (res
 			results = append(results, t.answered(out, f.Message(mt.Origin.SOAP), f.HTTPStatus(mt.Origin.SOAP), f.Reason))
 			continue
 		} else if err == nil {
-			err = op.Await(ctx, t.stopping, func() (ready bool, err error) {
-				err = t.store.Update(ctx, storage.Reads{}, func(tx *storage.Tx) error { ready = op.Ready(tx); return nil })
-				return ready, err
-			})
+			err = t.await(ctx, mt.Origin.Partner, op)
 		}
 		if err != nil {
 			return append(results, dispatch.Result{RetryAfter: time.Second})
@@ -146,6 +155,22 @@ func (t *builtInTarget) Deliver(ctx context.Context, batch []*dispatch.Job) (res
 		}})
 	}
 	return results
+}
+
+// maxWaiting is how many of the lane's slots one partner's pulls may wait in.
+// Further ones are answered at once.
+const maxWaiting = 16
+
+func (t *builtInTarget) await(ctx context.Context, partner string, op *broker.Operation) error {
+	counter, _ := t.waiting.LoadOrStore(partner, new(atomic.Int64))
+	defer counter.(*atomic.Int64).Add(-1)
+	if counter.(*atomic.Int64).Add(1) > maxWaiting || !op.Waits() {
+		return nil
+	}
+	return op.Await(ctx, t.stopping, func() (ready bool, err error) {
+		err = t.store.Update(ctx, storage.Reads{}, func(tx *storage.Tx) error { ready = op.Ready(tx); return nil })
+		return ready, err
+	})
 }
 
 // answered treats the broker's answer, which may be nil, as any target's.
@@ -175,7 +200,8 @@ func (t *callbackTarget) toPullPoint(ctx context.Context, job *dispatch.Job, mt 
 	if name == "" {
 		return dispatch.Result{RetryAfter: time.Second}, err != nil
 	}
-	op, err := t.broker.Prepare(ctx, broker.Call{Partner: mt.Partner, Resource: name, Message: m, Plain: true})
+	properties, _ := message.Read(m) // what is wrong with them is left out
+	op, err := t.broker.Prepare(ctx, broker.Call{Partner: mt.Partner, Resource: name, Message: m, Plain: true, Properties: properties})
 	return dispatch.Result{Verdict: dispatch.Delivered, Commit: func(tx *storage.Tx) (dispatch.Result, error) {
 		refusal := err
 		if refusal == nil {

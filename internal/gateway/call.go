@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"encoding/xml"
 	"errors"
 	"fmt"
@@ -10,9 +11,11 @@ import (
 	"time"
 
 	"github.com/soapgate/soapgate/internal/broker"
+	"github.com/soapgate/soapgate/internal/message"
 	"github.com/soapgate/soapgate/internal/sender"
 	"github.com/soapgate/soapgate/internal/spool"
 	"github.com/soapgate/soapgate/soap"
+	"github.com/soapgate/soapgate/storage"
 	"github.com/soapgate/soapgate/wsaddr"
 	"github.com/soapgate/soapgate/wsrm"
 	"github.com/soapgate/soapgate/wssec"
@@ -34,6 +37,11 @@ type call struct {
 	// with an empty name.
 	partner string
 	secured *wssec.Result // nil unless it was authenticated
+	undone  bool          // it was taken, and has turned out not to be processed
+	fromBus bool
+	// receipt goes to its sender once the message is stored, and aliases find it.
+	receipt *storage.Message
+	aliases []string
 	replay  replay
 	memory  *spool.Share
 	status  int
@@ -51,6 +59,7 @@ func (g *Gateway) serve(e *endpoint, w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	if err := c.process(); err != nil {
+		c.settleReplay(c.undone)
 		c.refuse(err)
 		c.linger()
 	}
@@ -107,13 +116,24 @@ func (c *call) dispatch() (err error) {
 			return err
 		}
 	}
-	if err := c.chooseRoute(); err != nil {
-		return err
+	return c.deliverPlain()
+}
+
+// deliverPlain takes on a message that is in no sequence.
+func (c *call) deliverPlain() error {
+	refusal := c.chooseRoute()
+	if refusal == nil && c.route.stores() {
+		refusal = c.checkStorable()
+	}
+	if refusal != nil && c.fromBus {
+		return refusal
+	} else if refusal != nil {
+		return c.refuseMember(refusal)
 	}
 	if err := c.throttle(); err != nil {
 		return err
 	}
-	if c.route.Assurance.Durable() || c.route.builtIn() {
+	if c.route.stores() {
 		return c.accept()
 	}
 	return c.forward()
@@ -133,14 +153,20 @@ func (e *endpoint) address(r *request) (err error) {
 }
 
 func (e *endpoint) understands(header xml.Name) bool {
-	return wsaddr.Understands(header) || wssec.Understands(header) || e.durable != nil && wsrm.Understands(header)
+	return wsaddr.Understands(header) || wssec.Understands(header) || header == message.Name || e.durable != nil && wsrm.Understands(header)
 }
 
 func (c *call) chooseRoute() (err error) {
-	if c.route, err = c.endpoint.choose(&c.request); err != nil {
+	malformed := c.endpoint.readProperties(&c.request)
+	if !c.fromBus {
+		if c.route, err = c.endpoint.choose(&c.request); err != nil {
+			return cmp.Or(malformed, err)
+		}
+	}
+	if err := cmp.Or(c.authorize(), malformed); err != nil {
 		return err
 	}
-	if err := c.authorize(); err != nil {
+	if err := c.applyProperties(); err != nil {
 		return err
 	}
 	if err := c.checkCallback("ReplyTo", c.wsa.ReplyTo); err != nil {
@@ -149,7 +175,7 @@ func (c *call) chooseRoute() (err error) {
 	if err := c.checkCallback("FaultTo", c.wsa.FaultTo); err != nil {
 		return err
 	}
-	if c.wsa.MessageID == "" && elsewhere(c.wsa.ReplyTo) && !c.route.oneWay(&c.request) {
+	if c.id() == "" && elsewhere(c.wsa.ReplyTo) && !c.route.oneWay(&c.request) {
 		return c.wsa.Version.HeaderRequired("MessageID", "A request with a ReplyTo address needs a wsa:MessageID for its reply to relate to.")
 	}
 	return nil
@@ -157,6 +183,9 @@ func (c *call) chooseRoute() (err error) {
 
 func (c *call) checkCallback(header string, to *wsaddr.EndpointReference) error {
 	if !elsewhere(to) || c.endpoint.durable != nil && wsrm.IsPolled(to) || c.ownPullPoint(to.Address) != "" {
+		return nil
+	}
+	if c.route != nil && header == "ReplyTo" && (c.fromBus || c.route.Target.JMS != nil && c.route.Target.JMS.AllowDestinations.Allow(to.Address)) {
 		return nil
 	}
 	if err := c.guard.Check(to.Address); err != nil {

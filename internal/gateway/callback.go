@@ -74,7 +74,7 @@ func hashOf(texts ...string) string {
 // follow stores a message that another has led to, and ties their histories.
 func (g *Gateway) follow(tx *storage.Tx, cause storage.ID, m *storage.Message) error {
 	receipt, err := tx.Accept(m)
-	if err == nil {
+	if err == nil && receipt.Admission == storage.Stored {
 		tx.Record(cause, "answer-queued", "as "+g.store.FormatID(receipt.ID))
 		tx.Record(receipt.ID, "answers", g.store.FormatID(cause))
 	}
@@ -138,7 +138,9 @@ func (t *callbackTarget) Deliver(ctx context.Context, batch []*dispatch.Job) []d
 // post tries once to send m to mt.Address, and returns the answer, if any.
 func (t *callbackTarget) post(ctx context.Context, mt meta, m *soap.Message, key string) (*soap.Message, dispatch.Result) {
 	to, err := url.Parse(mt.Address)
-	if err == nil {
+	if err == nil && to.Scheme == "jms" {
+		return nil, t.answerOnBus(ctx, to, m, key)
+	} else if err == nil {
 		err = t.guard.Check(mt.Address) // the configuration may have changed
 	}
 	if err == nil {
@@ -147,7 +149,7 @@ func (t *callbackTarget) post(ctx context.Context, mt meta, m *soap.Message, key
 	if err != nil {
 		return nil, dispatch.Result{Verdict: dispatch.Rejected, Reason: err.Error()}
 	}
-	response, err := t.sender.Post(ctx, to, m, http.Header{"Idempotency-Key": {key}})
+	response, err := t.sender.Post(ctx, to, m, http.Header{"Idempotency-Key": {key}, pushHeader: {t.store.Name()}})
 	result := classify(response, err, t.faults)
 	if errors.Is(err, callback.ErrRefused) {
 		result.Verdict = dispatch.Rejected

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,15 +29,12 @@ const (
 // accept commits the message, and only then answers.
 func (c *call) accept() error {
 	o := c.origin()
-	if err := c.checkStorable(); err != nil {
-		return err
-	}
 	m, err := c.entry(meta{Origin: o})
 	if err != nil {
 		return err
 	}
 	if err := c.prepareBuiltIn(m, o); err != nil {
-		return err
+		return c.refuseMember(err)
 	}
 	if err := c.setID(m); err != nil {
 		return err
@@ -44,8 +42,9 @@ func (c *call) accept() error {
 	if m.MessageID == "" && c.route.Assurance.EliminatesDuplicates() && !c.endpoint.broker {
 		return c.missingID()
 	}
+	c.setMemberID(m)
 	m.Keep = max(m.Keep, min(time.Until(c.replay.until), c.config.Retention.Duplicates)) // a replay gets the reply
-	m.Withdrawable = o.waits() && c.route.OnTimeout == config.Withdraw
+	m.Withdrawable = o.waits() && c.route.OnTimeout == config.Withdraw && c.groupName() == ""
 
 	var receipt storage.Receipt
 	var watch *storage.Watch
@@ -54,7 +53,8 @@ func (c *call) accept() error {
 		if receipt.Admission == storage.Duplicate && !m.Withdrawable {
 			tx.Promise(receipt.ID)
 		}
-		if watch = nil; o.waits() && (receipt.Admission == storage.Stored || receipt.Admission == storage.Duplicate) {
+		// A member that waits for the rest of its group gets 202.
+		if watch = nil; o.waits() && !tx.Held(receipt.ID) && (receipt.Admission == storage.Stored || receipt.Admission == storage.Duplicate) {
 			watch = tx.Watch(receipt.ID)
 		}
 		return err
@@ -81,21 +81,68 @@ func (c *call) accept() error {
 // admit stores m, unless the receipt says otherwise. After a fault, nothing has
 // changed.
 func (c *call) admit(tx *storage.Tx, m *storage.Message) (receipt storage.Receipt, err error) {
-	switch seen, first, err := c.replay.seen(tx); {
-	case seen && (err != nil || first == 0):
+	switch first, _ := c.replay.seen(tx); {
+	case first == processed:
 		return receipt, wssec.Replayed()
-	case seen:
+	case first != unprocessed:
 		return storage.Receipt{ID: first, Admission: storage.Duplicate}, nil
 	}
 	if c.builtIn != nil {
 		receipt, err = c.runBuiltIn(tx, m)
 	} else {
-		receipt, err = tx.Accept(m)
+		receipt, err = c.pass(tx, *m, nil)
 	}
-	if receipt.Admission == storage.Stored || receipt.Admission == storage.Duplicate {
+	if err == nil && (receipt.Admission == storage.Stored || receipt.Admission == storage.Duplicate) {
 		c.replay.remember(tx, receipt.ID)
 	}
 	return receipt, err
+}
+
+// pass takes m through its group's gate, if it has one.
+func (c *call) pass(tx *storage.Tx, m storage.Message, refusal *soap.Fault) (storage.Receipt, error) {
+	if c.groupName() != "" {
+		return c.join(tx, m, refusal)
+	}
+	return c.keep(tx, m, refusal)
+}
+
+// keep stores m: as a dead letter, if it is refused.
+func (c *call) keep(tx *storage.Tx, m storage.Message, refusal *soap.Fault) (storage.Receipt, error) {
+	if refusal != nil {
+		m.Hold, m.Digest, m.MaxBacklog = true, nil, 0
+	}
+	receipt, err := tx.Accept(&m)
+	switch {
+	case err != nil || receipt.Admission != storage.Stored:
+	case refusal != nil:
+		tx.Bury(receipt.ID, "refused: "+refusal.Reason)
+	default:
+		err = c.track(tx, receipt.ID)
+	}
+	return receipt, err
+}
+
+// refusedEntry describes to the store a message that is refused, without what
+// must not be kept or called.
+func (c *call) refusedEntry() (*storage.Message, *origin, error) {
+	unrouted := c.route == nil
+	if unrouted {
+		c.route = c.endpoint.durable
+	}
+	for _, to := range []**wsaddr.EndpointReference{&c.wsa.ReplyTo, &c.wsa.FaultTo} {
+		if c.checkCallback("", *to) != nil {
+			*to = nil
+		}
+	}
+	for _, password := range passwords(c.message) {
+		password.Parent().RemoveChild(password)
+	}
+	o := c.origin()
+	m, err := c.entry(meta{Origin: o, Unrouted: unrouted})
+	if err == nil {
+		_ = c.setID(m) // it is refused already
+	}
+	return m, o, err
 }
 
 // dropBody frees the request's memory while the caller waits.
@@ -113,7 +160,7 @@ func (c *call) checkStorable() error {
 	if c.route.soap != 0 && c.route.soap != c.message.Version && c.message.Header(wsse, "Security") != nil {
 		return c.checkConvertible()
 	}
-	return nil
+	return c.checkBus()
 }
 
 func passwords(m *soap.Message) (found []*etree.Element) {
@@ -159,17 +206,18 @@ func (c *call) entry(mt meta) (*storage.Message, error) {
 	case c.route.reliable != 0: // each lane has one sequence towards the target
 		m.Lane = fmt.Sprint("slot/", rand.N(c.route.Target.Concurrency))
 	}
+	c.describeProperties(m)
 	return m, err
 }
 
 // setID gives m its id, if the message has one, and with it its duplicate key.
 func (c *call) setID(m *storage.Message) error {
-	id := c.wsa.MessageID
+	id := c.id()
 	switch source := c.route.MessageID; {
 	case source.HTTPHeader != "":
-		id, m.Aliases = c.r.Header.Get(source.HTTPHeader), []string{id}
+		id, m.Aliases = c.r.Header.Get(source.HTTPHeader), append(m.Aliases, id)
 	case source.XPath != nil:
-		id, m.Aliases = "", []string{id}
+		id, m.Aliases = "", append(m.Aliases, id)
 		payload, err := c.message.Payload()
 		if payload != nil {
 			id, err = source.XPath.String(payload)
@@ -178,6 +226,9 @@ func (c *call) setID(m *storage.Message) error {
 			return fmt.Errorf("message_id.xpath: %w", err)
 		}
 	}
+	if id == "" && c.fromBus {
+		id = c.id()
+	}
 	if id = strings.TrimSpace(id); len(id) > maxIDLength {
 		return c.wsa.Version.InvalidHeader("MessageID", "", fmt.Sprintf("The message's id is longer than %d bytes.", maxIDLength))
 	}
@@ -185,10 +236,22 @@ func (c *call) setID(m *storage.Message) error {
 		id = numberedID(*s)
 	}
 	if m.MessageID = id; id != "" && c.route.Assurance.EliminatesDuplicates() {
-		digest := c.message.ContentDigest(c.action + c.resource())
-		m.Digest, m.Keep = digest[:], max(c.route.TTL, c.config.Retention.Duplicates)
+		c.setDigest(m)
 	}
 	return nil
+}
+
+func (c *call) setDigest(m *storage.Message) {
+	digest := c.message.ContentDigest(c.action + c.resource())
+	m.Digest, m.Keep = digest[:], max(c.route.TTL, c.config.Retention.Duplicates)
+}
+
+// setMemberID lets a group tell a repeat from another message, on any route.
+func (c *call) setMemberID(m *storage.Message) {
+	if p := &c.properties; c.groupName() != "" && m.Digest == nil && (m.MessageID != "" || p.SequenceNo != 0) {
+		m.MessageID = cmp.Or(m.MessageID, fmt.Sprint(p.Group(), "#", p.SequenceNo))
+		c.setDigest(m)
+	}
 }
 
 func (c *call) missingID() *soap.Fault {
@@ -244,7 +307,7 @@ func (c *call) awaitReply(id storage.ID, watch *storage.Watch) error {
 	}
 	switch {
 	case outcome.State == storage.Withdrawn:
-		c.forgetReplay()
+		c.undone = true
 		return c.unavailable(nil, "The service was not available in time. The request was not processed, and may safely be submitted anew.")
 	case !outcome.Settled():
 		return c.unavailable(nil, "The reply is not ready. The request stays for delivery, as "+c.store.FormatID(id)+"; "+c.repeatAdvice())

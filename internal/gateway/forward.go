@@ -36,7 +36,7 @@ func (r *route) adapt(req *request, newID func() string) error {
 	if h.To != "" || complete || r.Target.To != "" {
 		h.To = r.to()
 	}
-	if h.MessageID == "" && (complete || r.Assurance.Durable()) {
+	if h.MessageID = req.id(); h.MessageID == "" && (complete || r.Assurance.Durable()) {
 		h.MessageID = newID()
 	}
 	// Answers come back to the gateway, which knows where they go from there.
@@ -87,7 +87,7 @@ func (c *call) forward() error {
 	case errors.Is(err, errUnsecurable):
 		return withCause(receiverFault(0, "The message cannot be signed or encrypted for the service, and was not processed."), err)
 	case errors.Is(err, sender.ErrNoConnection):
-		c.forgetReplay()
+		c.undone = true
 		return c.unavailable(err, "The service cannot be reached. The message was not processed.")
 	case errors.Is(err, context.DeadlineExceeded):
 		return withCause(receiverFault(http.StatusGatewayTimeout, "The service did not answer in time. It may have processed the message."), err)

@@ -16,6 +16,8 @@ import (
 const (
 	sequenceGate = "sequence/" // + the identifier
 	sourceGate   = "source/"   // + queue and lane
+	groupGate    = "group/"    // + a hash
+	consumerGate = "consumer/" // + a hash; it is only a lease
 )
 
 // gate keeps numbered messages that came early, and lets them into their lanes
@@ -84,6 +86,12 @@ func (g *Gateway) sweepGates(ctx context.Context) (bool, error) {
 		case !row.Open:
 			tx.DeleteGate(row)
 			return nil
+		case strings.HasPrefix(row.Name, groupGate):
+			s, err := loadGroup(tx, row)
+			if err != nil {
+				return err
+			}
+			return s.save(tx, s)
 		}
 		s, err := loadSequence(tx, row)
 		if err != nil {

@@ -45,6 +45,8 @@ type Options struct {
 	Log    *zap.Logger
 	// AdminAddress is where the admin listener is bound.
 	AdminAddress string
+	// Node tells this process from the others on the store.
+	Node string
 	// Stopping is closed when the node begins to stop.
 	Stopping <-chan struct{}
 }
@@ -59,6 +61,9 @@ type Gateway struct {
 	router    *mux.Router
 	endpoints []*endpoint
 	byPath    map[string]*endpoint
+	routes    map[string]*route
+	buses     map[string]*bus
+	node      string // tells this process from the others on the store
 	partners  partners
 	limiters  map[string]*rate.Limiter   // by partner
 	targets   map[string]dispatch.Target // of the routes, by queue
@@ -88,7 +93,11 @@ func New(ctx context.Context, o Options) (*Gateway, error) {
 		config: c, store: o.Store, log: o.Log, stopping: o.Stopping, targets: map[string]dispatch.Target{},
 		requests: budget(), deliveries: budget(), responses: budget(),
 		unknownSequences: rate.Sometimes{First: 3, Interval: time.Minute}, certificateWarnings: rate.Sometimes{Interval: 24 * time.Hour},
+		routes: map[string]*route{}, buses: map[string]*bus{}, node: o.Node,
 		byPath: map[string]*endpoint{}, partners: newPartners(c), limiters: map[string]*rate.Limiter{},
+	}
+	for _, b := range c.Buses {
+		g.buses[b.Name] = newBus(b)
 	}
 	for _, p := range c.Partners {
 		if a := p.Agreement; a != nil && a.RateLimit.Count > 0 {
@@ -135,6 +144,9 @@ func (g *Gateway) equip(r *route) {
 		r.sender = g.newSender(sender.Options{Timeout: r.Retry.Timeout, Fresh: r.once(), TLS: r.Target.TLS.Config(), Memory: r.endpoint.responses})
 	}
 	connect(r)
+	if g.routes[r.Name] = r; !r.BroadcastTopic.IsZero() {
+		g.targets[r.broadcasting().queue] = &builtInTarget{routeTarget: routeTarget{g, r.broadcasting()}}
+	}
 	agreed := map[string]*route{}
 	for _, p := range g.config.Partners {
 		if settings := p.Agreement.Apply(r.Route); settings != nil {
@@ -146,7 +158,9 @@ func (g *Gateway) equip(r *route) {
 	// A best-effort route has a target too, for what it stored while it was durable.
 	switch r.agreed = agreed; {
 	case r.builtIn():
-		g.targets[r.queue] = &builtInTarget{routeTarget{g, r}}
+		g.targets[r.queue] = &builtInTarget{routeTarget: routeTarget{g, r}}
+	case r.Target.JMS != nil:
+		g.targets[r.queue] = &busTarget{routeTarget{g, r}}
 	case r.reliable != 0:
 		g.targets[r.queue] = &sourceTarget{routeTarget{g, r}}
 	default:
@@ -163,6 +177,9 @@ func (g *Gateway) newSender(o sender.Options) *sender.Sender {
 
 // Close drops idle connections.
 func (g *Gateway) Close() {
+	for _, b := range g.buses {
+		b.client.Close()
+	}
 	for _, s := range g.senders {
 		s.Close()
 	}
@@ -176,7 +193,7 @@ func (g *Gateway) Metrics() http.Handler { return g.metrics.Handler() }
 // Dispatching returns what a dispatcher needs to deliver this gateway's messages.
 func (g *Gateway) Dispatching() dispatch.Options {
 	chores := []func(context.Context) (bool, error){g.retryContracts, g.sweepGates, g.warnOfCertificates}
-	if g.broker != nil {
+	if chores = append(chores, g.consumers()...); g.broker != nil {
 		chores = append(chores, g.broker.Chores()...)
 	}
 	return dispatch.Options{

@@ -50,6 +50,10 @@ func Sequences(ctx context.Context, store *storage.Store, after string, limit in
 			s := sequence{gate: gate{row: row}}
 			err = errors.Join(err, json.Unmarshal(row.State, &s))
 			page = append(page, s.describe(Sequence{Role: "destination", Version: s.Version.String(), Place: s.Path, Partner: s.Partner}))
+		case groupGate:
+			g := group{gate: gate{row: row}}
+			err = errors.Join(err, json.Unmarshal(row.State, &g))
+			page = append(page, g.describe(Sequence{Role: "group", Place: g.Path, Partner: g.Partner}))
 		case sourceGate:
 			var s source
 			if err = errors.Join(err, json.Unmarshal(row.State, &s)); s.Identifier != "" {

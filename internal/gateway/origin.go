@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/soapgate/soapgate/internal/jms"
 	"github.com/soapgate/soapgate/internal/xmlscan"
 	"github.com/soapgate/soapgate/soap"
 	"github.com/soapgate/soapgate/wsaddr"
@@ -37,7 +38,7 @@ type origin struct {
 
 func (c *call) origin() *origin {
 	o := &origin{
-		Addressing: c.wsa.Version, MessageID: c.wsa.MessageID, ReplyTo: unlessDefault(c.wsa.ReplyTo), FaultTo: c.wsa.FaultTo,
+		Addressing: c.wsa.Version, MessageID: c.id(), ReplyTo: unlessDefault(c.wsa.ReplyTo), FaultTo: c.wsa.FaultTo,
 		Partner: c.partner, action: c.action, operation: c.operation,
 	}
 	o.CBC = c.secured != nil && c.secured.CBC
@@ -46,6 +47,9 @@ func (c *call) origin() *origin {
 	}
 	if c.route != nil {
 		o.OneWay = c.route.oneWay(&c.request)
+	}
+	if o.ReplyTo != nil && jms.IsDestination(o.ReplyTo.Address) { // the service answers there itself
+		o.ReplyTo = nil
 	}
 	if s := c.rm.Sequence; s != nil && !o.OneWay {
 		o.Sequence, o.Number = s.Identifier, s.MessageNumber

@@ -13,8 +13,11 @@ import (
 
 	"github.com/soapgate/soapgate/internal/broker"
 	"github.com/soapgate/soapgate/internal/config"
+	"github.com/soapgate/soapgate/internal/jms"
+	"github.com/soapgate/soapgate/internal/message"
 	"github.com/soapgate/soapgate/internal/sender"
 	"github.com/soapgate/soapgate/internal/spool"
+	"github.com/soapgate/soapgate/notification"
 	"github.com/soapgate/soapgate/soap"
 	"github.com/soapgate/soapgate/wsaddr"
 	"github.com/soapgate/soapgate/wsdl"
@@ -125,9 +128,10 @@ func (e *endpoint) serves(path string) bool {
 
 // request is what routing knows of a message.
 type request struct {
-	message *soap.Message
-	wsa     wsaddr.Headers
-	rm      wsrm.Headers // zero where WS-RM is passed through
+	message    *soap.Message
+	wsa        wsaddr.Headers
+	rm         wsrm.Headers // zero where WS-RM is passed through
+	properties message.Properties
 	// action is wsa:Action, or else that of HTTP, or else the operation's.
 	action    string
 	operation wsdl.Operation // zero if the WSDL does not have it
@@ -153,10 +157,14 @@ func (e *endpoint) identify(r *request) {
 // mismatch names the first of the route's conditions that req fails, if any.
 func (r *route) mismatch(req *request) (key string, err error) {
 	switch m := r.Match; {
-	case !matches(m.Action, req.action):
+	case !config.Matches(m.Action, req.action):
 		return "action", nil
-	case !matches(m.To, req.wsa.To):
+	case !config.Matches(m.To, req.to()):
 		return "to", nil
+	case !config.Matches(m.Type, req.properties.Type):
+		return "type", nil
+	case !hasProperties(req, m.Properties):
+		return "properties", nil
 	case m.XPath != nil:
 		payload, err := req.message.Payload()
 		if err != nil || payload == nil {
@@ -169,11 +177,13 @@ func (r *route) mismatch(req *request) (key string, err error) {
 	return "", nil
 }
 
-func matches(pattern, value string) bool {
-	if prefix, ok := strings.CutSuffix(pattern, "*"); ok {
-		return strings.HasPrefix(value, prefix)
+func hasProperties(req *request, wanted map[string]string) bool {
+	for name, pattern := range wanted {
+		if !slices.ContainsFunc(req.properties.User, func(p notification.UserProperty) bool { return p.Name == name && config.Matches(pattern, p.Value) }) {
+			return false
+		}
 	}
-	return pattern == "" || pattern == value
+	return true
 }
 
 // choose returns the first route that req matches.
@@ -192,11 +202,17 @@ func (e *endpoint) choose(req *request) (*route, error) {
 	if !actionKnown {
 		return nil, req.wsa.Version.ActionNotSupported(req.action, fmt.Sprintf("No route on this path takes the action %.200q.", req.action))
 	}
-	return nil, req.wsa.Version.DestinationUnreachable(req.wsa.To, "No route on this path takes a message with this wsa:To and content.")
+	return nil, req.wsa.Version.DestinationUnreachable(req.to(), "No route on this path takes a message with this wsa:To and content.")
 }
 
 // oneWay reports whether req expects no reply.
 func (r *route) oneWay(req *request) bool {
+	if t := r.Target.JMS; t != nil {
+		asks := r.Exchange == config.RequestReply || req.operation.Name != "" || elsewhere(req.wsa.ReplyTo)
+		if !asks || t.ReplyTo == "" || req.wsa.ReplyTo != nil && jms.IsDestination(req.wsa.ReplyTo.Address) {
+			return true
+		}
+	}
 	return req.operation.OneWay || r.Exchange == config.OneWay || !r.Target.Topic.IsZero() || req.wsa.ReplyTo.IsNone()
 }
 
@@ -238,6 +254,9 @@ func (c *Checker) Explain(path string, m *soap.Message) Explanation {
 	}
 	e.identify(req)
 	x := Explanation{Action: req.action, Operation: req.operation.Name}
+	if x.Fault = e.readProperties(req); x.Fault != nil {
+		return x
+	}
 	chosen, err := e.choose(req)
 	for _, r := range e.routes {
 		if r == chosen {
@@ -246,10 +265,12 @@ func (c *Checker) Explain(path string, m *soap.Message) Explanation {
 		}
 		key, _ := r.mismatch(req)
 		x.Skipped = append(x.Skipped, r.Name+": "+map[string]string{
-			"action": fmt.Sprintf("the action %q is not %q", req.action, r.Match.Action),
-			"to":     fmt.Sprintf("wsa:To %q is not %q", req.wsa.To, r.Match.To),
-			"xpath":  fmt.Sprintf("the XPath %q is false for the payload", r.Match.XPathText),
-			"":       "not reached",
+			"action":     fmt.Sprintf("the action %q is not %q", req.action, r.Match.Action),
+			"to":         fmt.Sprintf("wsa:To %q is not %q", req.to(), r.Match.To),
+			"type":       fmt.Sprintf("m:Type %q is not %q", req.properties.Type, r.Match.Type),
+			"properties": fmt.Sprintf("its user properties lack one of %v", r.Match.Properties),
+			"xpath":      fmt.Sprintf("the XPath %q is false for the payload", r.Match.XPathText),
+			"":           "not reached",
 		}[key])
 	}
 	x.Fault = err

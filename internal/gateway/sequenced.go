@@ -23,10 +23,10 @@ type arrival struct {
 	// same, as a dead letter, since its sender cannot send another in its place.
 	refusal *soap.Fault
 
-	admitted // set by each run of the step
+	result // set by each run of the step
 }
 
-type admitted struct {
+type result struct {
 	sequence *sequence
 	kind     wsrm.Arrival
 	id       storage.ID
@@ -76,44 +76,27 @@ func (c *call) acceptSequenced() error {
 func (c *call) newArrival() (a *arrival, err error) {
 	a = &arrival{call: c, header: *c.rm.Sequence}
 	refusal := c.chooseRoute()
-	unrouted := c.route == nil
-	if unrouted {
-		c.route = c.endpoint.durable
-	}
-	if err := c.throttle(); err != nil {
-		return nil, err
-	}
 	if refusal == nil {
+		if err := c.throttle(); err != nil {
+			return nil, err
+		}
 		refusal = c.checkStorable()
 	}
-	if refusal != nil {
-		c.makeStorable()
-	}
-	a.origin = c.origin()
-	if a.entry, err = c.entry(meta{Origin: a.origin, Unrouted: unrouted}); err != nil {
-		return nil, err
-	}
-	if err := c.setID(a.entry); refusal == nil {
-		refusal = err
+	if refusal == nil {
+		a.origin = c.origin()
+		if a.entry, err = c.entry(meta{Origin: a.origin}); err == nil {
+			refusal = c.setID(a.entry)
+			c.setMemberID(a.entry)
+		}
 	}
 	if refusal != nil {
 		a.refusal = asFault(refusal)
+		a.entry, a.origin, err = c.refusedEntry()
 	}
-	a.entry.Keep = max(c.route.TTL, c.config.Retention.Duplicates) // a repeated request gets its reply on any route
-	return a, nil
-}
-
-// makeStorable takes from a refused message what must not be kept or called.
-func (c *call) makeStorable() {
-	if c.checkCallback("", c.wsa.ReplyTo) != nil {
-		c.wsa.ReplyTo = nil
+	if err == nil {
+		a.entry.Keep = max(c.route.TTL, c.config.Retention.Duplicates) // a repeated request gets its reply on any route
 	}
-	if c.checkCallback("", c.wsa.FaultTo) != nil {
-		c.wsa.FaultTo = nil
-	}
-	for _, password := range passwords(c.message) {
-		password.Parent().RemoveChild(password)
-	}
+	return a, err
 }
 
 // withheld reports whether only a repeat of the request can recover a lost reply.
@@ -122,7 +105,7 @@ func (a *arrival) withheld() bool {
 }
 
 func (a *arrival) admit(tx *storage.Tx, s *sequence) (err error) {
-	a.admitted = admitted{sequence: s}
+	a.result = result{sequence: s}
 	if s.Identifier != a.header.Identifier {
 		return s.Version.UnknownSequence(a.header.Identifier)
 	}
@@ -133,7 +116,7 @@ func (a *arrival) admit(tx *storage.Tx, s *sequence) (err error) {
 	case wsrm.Repeated:
 		err = a.recognize(tx, s)
 	case wsrm.Next, wsrm.Early:
-		err = a.keep(tx, s)
+		err = a.take(tx, s)
 	case wsrm.Dropped:
 	}
 	if err != nil || a.kind == wsrm.Dropped {
@@ -167,10 +150,10 @@ func (a *arrival) recognize(tx *storage.Tx, s *sequence) error {
 	return nil
 }
 
-// keep stores a new message, or finds that it has to be dropped.
-func (a *arrival) keep(tx *storage.Tx, s *sequence) error {
+// take stores a new message, or finds that it has to be dropped.
+func (a *arrival) take(tx *storage.Tx, s *sequence) error {
 	m, item := *a.entry, storage.GateItem{Number: a.header.MessageNumber}
-	if m.Hold = a.kind == wsrm.Early && a.route.Ordered; m.Hold {
+	if m.Hold = a.kind == wsrm.Early && a.route.Ordered && a.groupName() == ""; m.Hold {
 		if item.Size = int64(m.Body.Size()); !s.hasRoom(tx, item.Size, a.route.ReliableMessaging) {
 			a.kind = wsrm.Dropped
 			return nil
@@ -179,25 +162,24 @@ func (a *arrival) keep(tx *storage.Tx, s *sequence) error {
 	if item.Number < s.Accepted.Max() {
 		m.MaxBacklog = 0 // or those that wait for it could keep it out for ever
 	}
-	var receipt storage.Receipt
-	var err error
-	if a.refused = a.refusal; a.refused == nil {
-		receipt, err = tx.Accept(&m)
-	}
-	switch receipt.Admission {
-	case storage.Full:
+	receipt, err := a.pass(tx, m, a.refusal)
+	a.refused = a.refusal
+	f, _ := errors.AsType[*soap.Fault](err)
+	switch {
+	case errors.Is(err, errBeyondWindow):
+		a.kind = wsrm.Dropped
+		return nil
+	case f != nil, receipt.Admission == storage.Conflict:
+		a.refused = cmp.Or(a.refusal, f, a.conflictFault(m.MessageID))
+		receipt, err = a.keep(tx, m, a.refused)
+	case receipt.Admission == storage.Full:
 		return a.backlogFault()
-	case storage.Conflict:
-		a.refused = a.conflictFault(m.MessageID)
-	case storage.Duplicate:
+	case receipt.Admission == storage.Duplicate:
 		a.known, item.Size = true, 0
 		tx.Promise(receipt.ID)
-	case storage.Stored:
 	}
 	if a.refused != nil {
-		m.Hold, m.Digest, m.MaxBacklog, item.Size = true, nil, 0, 0
-		receipt, err = tx.Accept(&m)
-		tx.Bury(receipt.ID, "refused: "+a.refused.Reason)
+		item.Size = 0
 	}
 	if a.id, item.Message = receipt.ID, receipt.ID; item.Size > 0 || m.Request || m.Digest != nil {
 		tx.SaveItem(s.row, item)

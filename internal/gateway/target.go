@@ -10,6 +10,7 @@ import (
 
 	"github.com/soapgate/soapgate/internal/config"
 	"github.com/soapgate/soapgate/internal/dispatch"
+	"github.com/soapgate/soapgate/internal/message"
 	"github.com/soapgate/soapgate/internal/sender"
 	"github.com/soapgate/soapgate/soap"
 	"github.com/soapgate/soapgate/storage"
@@ -47,7 +48,15 @@ func (t *routeTarget) restore(job *dispatch.Job) (mt meta, req *request, err err
 	if req.wsa, err = wsaddr.Read(req.message); err != nil {
 		return mt, nil, err
 	}
+	req.properties, _ = message.Read(req.message) // an operator may retry one that was refused for them
 	t.route.endpoint.identify(req)
+	*job.Policy = t.route.of(mt.Origin.Partner).policy()
+	if retry := req.properties.Retry; retry != nil && (job.Policy.MaxRetries < 0 || int(*retry) < job.Policy.MaxRetries) {
+		job.Policy.MaxRetries = int(*retry)
+	}
+	if job.Policy.Once && job.Sent && !t.route.builtIn() {
+		return mt, nil, errors.New("in doubt: a try was cut short, so it may have arrived, and at-most-once forbids another")
+	}
 	if mt.Unrouted {
 		if key, _ := t.route.mismatch(req); key != "" {
 			return mt, nil, fmt.Errorf("route %s does not take it: see its match.%s", t.route.Name, key)
@@ -63,9 +72,6 @@ func (t *routeTarget) prepare(job *dispatch.Job) (*outgoing, error) {
 	mt, req, err := t.restore(job)
 	if err != nil {
 		return nil, err
-	}
-	if *job.Policy = t.route.of(mt.Origin.Partner).policy(); job.Policy.Once && job.Sent {
-		return nil, errors.New("in doubt: a try was cut short, so it may have arrived, and at-most-once forbids another")
 	}
 	if mt.Header == nil {
 		mt.Header = make(http.Header, 4)

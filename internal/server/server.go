@@ -3,6 +3,7 @@ package server
 
 import (
 	"context"
+	"crypto/rand"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -78,7 +79,7 @@ func Start(ctx context.Context, c *config.Config, log *zap.Logger) (_ *Server, e
 	for _, warning := range warnings {
 		log.Warn(warning)
 	}
-	s.gateway, err = gateway.New(ctx, gateway.Options{Config: c, Store: s.store, Log: log, AdminAddress: private.Addr().String(), Stopping: s.stopping})
+	s.gateway, err = gateway.New(ctx, gateway.Options{Config: c, Store: s.store, Log: log, AdminAddress: private.Addr().String(), Stopping: s.stopping, Node: nodeName(c)})
 	if err != nil {
 		return nil, err
 	}
@@ -99,6 +100,15 @@ func Start(ctx context.Context, c *config.Config, log *zap.Logger) (_ *Server, e
 	}))
 	log.Info("serving", zap.String("url", s.URL), zap.String("admin", s.AdminURL), zap.Int("routes", len(c.Routes)))
 	return s, nil
+}
+
+// nodeName is the same for each process on SQLite, so that a restart need not
+// wait for the leases of the one before.
+func nodeName(c *config.Config) string {
+	if c.Database == "" {
+		return "alone"
+	}
+	return rand.Text()
 }
 
 func listen(ctx context.Context, key, address string) (net.Listener, error) {

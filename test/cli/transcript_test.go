@@ -19,6 +19,14 @@ func TestTutorial(t *testing.T) {
 	newReader(t).follow(t, read(t, harness.Root(), "docs/tutorial.md"))
 }
 
+func TestPatterns(t *testing.T) {
+	t.Parallel()
+	r, page := newReader(t), read(t, harness.Root(), "docs/patterns.md")
+	r.write("soapgate.yaml", regexp.MustCompile("(?s)```yaml\n(.*?)```").FindStringSubmatch(page)[1])
+	r.write("order.xml", read(t, harness.Root(), "examples/messages/order.xml"))
+	r.follow(t, page)
+}
+
 func TestExamples(t *testing.T) {
 	t.Parallel()
 	examples := filepath.Join(harness.Root(), "examples")
@@ -81,7 +89,7 @@ var (
 	prompt       = regexp.MustCompile(`(?m)^([a-z]*)\$ (.*)\n`)
 	spaces       = regexp.MustCompile(` +`)
 	// looksOnly matches the commands that may be repeated until delivery catches up.
-	looksOnly = regexp.MustCompile(`^soapgate (messages|dead-letters$)`)
+	looksOnly = regexp.MustCompile(`^soapgate (messages|dead-letters$|pull \$)`)
 )
 
 func (r *reader) follow(t *testing.T, page string) {

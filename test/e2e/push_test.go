@@ -164,6 +164,7 @@ func TestTheBrokersFaults(t *testing.T) {
 			{"UnacceptableInitialTerminationTime", "PT60S", subscribe("<n:InitialTerminationTime>0:01:00</n:InitialTerminationTime>")},
 			{"UnrecognizedPolicyRequest", "Fast", subscribe("<n:SubscriptionPolicy><t:Fast/></n:SubscriptionPolicy>")},
 			{"SubscribeCreationFailed", "callbacks.allow", harness.Subscribe(forbidden.URL, "")},
+			{"SubscribeCreationFailed", "its own", harness.Subscribe(g.URL+"/notification", "")},
 			{"SubscribeCreationFailed", "max_subscriptions", subscribe("")},
 			{"UnableToCreatePullPoint", "max_subscriptions", harness.BrokerRequest("n:CreatePullPoint", "")},
 			{"NoCurrentMessageOnTopic", "}a", harness.BrokerRequest("n:GetCurrentMessage", topic("Simple", "t:a"))},
@@ -177,6 +178,9 @@ func TestTheBrokersFaults(t *testing.T) {
 	}
 	wantProblem(t, harness.Post(t, address, harness.BrokerRequest("p:GetMessages", "")), "UnableToGetMessages", "SubscribeForPull")
 	wantProblem(t, harness.Post(t, address, harness.BrokerRequest("n:Renew", "<n:TerminationTime>-PT1S</n:TerminationTime>")), "UnacceptableTerminationTime", "")
+	careless := harness.BrokerRequest("p:GetMessages", "")
+	careless.ReplyTo = harness.None
+	wantProblem(t, harness.Post(t, address, careless), "UnableToGetMessages", "none")
 	wantEqual(t, "calls to the forbidden address", forbidden.Count(), 0)
 }
 
@@ -273,4 +277,31 @@ func TestTheBrokerAndTopicRoutesHaveTheWholePipeline(t *testing.T) {
 	request.ReplyTo = point
 	wantAccepted(t, g.Post("/orders", request))
 	harness.Eventually(t, "the reply at the pull point", func() bool { return ask(t, point, "n:GetMessages", "").Text("//Placed") == "4" })
+}
+
+func TestTheBrokerRefusesItsOwnPush(t *testing.T) {
+	begin(t)
+	g := harness.New(t, harness.Options{})
+	link := harness.StartProxy(t, g.URL, harness.Loss{})
+	g.Configure(fmt.Sprintf("callbacks: {allow: [%q]}\nnotification: {}", link.URL))
+	g.Start()
+	g.Resource(harness.Subscribe(link.URL+"/notification", ""))
+	address := pullSubscription(g, "t:a")
+	publish(t, g, "t:a", "1")
+	wantContains(t, "the reason", g.WaitDeadLetters(1)[0].String("reason"), "would loop")
+	wantPulled(t, address, "", "1")
+}
+
+func TestWaitingPullsHoldUpNoPublisher(t *testing.T) {
+	begin(t)
+	inbox := harness.StartBackend(t, nil)
+	g := startBroker(t, "", "", inbox)
+	idle, address := pullSubscription(g, "t:idle"), pullSubscription(g, "t:a")
+	for range 260 {
+		m := harness.BrokerRequest("p:GetMessages", "<p:Wait>PT2M</p:Wait>")
+		m.ReplyTo = inbox.URL
+		wantAccepted(t, harness.Post(t, idle, m))
+	}
+	g.Post("/notification", new(harness.Sequence).Open(t, g.URL+"/notification").Number(1, harness.Notify("t:a", "1")))
+	wantPulled(t, address, "<p:Wait>PT1M</p:Wait>", "1")
 }

@@ -110,7 +110,7 @@ func TestAReplayIsNeverDeliveredAgain(t *testing.T) {
 	harness.EachDatabase(t, func(t *testing.T, database string) {
 		backend := harness.StartBackend(t, confirmOrder)
 		const signed = "security: {require: [signature]}"
-		g := startSecured(t, database, "routes:"+routeTo("direct", backend, signed)+routeTo("durable", backend, signed, "assurance: at-least-once"))
+		g := startSecured(t, database, "routes:"+routeTo("open", backend, "security: {}")+routeTo("direct", backend, signed)+routeTo("durable", backend, signed, "assurance: at-least-once"))
 		other := g
 		if database != "" {
 			other = g.StartNode()
@@ -130,9 +130,13 @@ func TestAReplayIsNeverDeliveredAgain(t *testing.T) {
 			g.Restart()
 		}
 		wantConfirmed(t, postEnvelope(t, other.URL+"/durable", with(placeOrder(""))), "2")
+		// A digest that came with a refused message serves no other.
+		login := signedBy(t, "", harness.Message{Body: placeBody("x"), Action: placeAction, ReplyTo: "http://127.0.0.1:1/"}, "-u", "dealer:sésame", "--password-type", "digest")
+		wantFaultOf(t, postEnvelope(t, g.URL+"/open", login), 400, "InvalidAddress", "")
+		wantFaultOf(t, postEnvelope(t, g.URL+"/open", strings.ReplaceAll(login, "http://127.0.0.1:1/</", harness.Anonymous+"</")), 400, "InvalidSecurity", "used before")
 		s := new(harness.Sequence)
 		s.ID = postEnvelope(t, g.URL+"/durable", signedBy(t, "dealer", s.Create())).Text("//CreateSequenceResponse/Identifier")
-		for envelope, path := range map[string]string{direct: "/direct", direct + " ": "/durable", bare: "/direct", with(s.Number(1, placeOrder(""))): "/durable"} {
+		for envelope, path := range map[string]string{direct: "/direct", direct + " ": "/durable", bare: "/direct", with(harness.Message{ReplyTo: harness.None}): "/durable", with(s.Number(1, placeOrder(""))): "/durable"} {
 			wantFaultOf(t, postEnvelope(t, other.URL+path, envelope), 400, "InvalidSecurity", "used before")
 		}
 		retransmitted := signedBy(t, "dealer", s.Number(1, placeOrder("3")))

@@ -1,6 +1,9 @@
 package harness
 
-import "strings"
+import (
+	"fmt"
+	"strings"
+)
 
 // Declarations of the prefixes that Request's bodies may use; t is for topics.
 const brokerPrefixes = ` xmlns:n="http://docs.oasis-open.org/wsn/b-2" xmlns:br="http://docs.oasis-open.org/wsn/br-2"` +
@@ -37,6 +40,17 @@ func Subscribe(consumer, rest string) Message {
 		return BrokerRequest("p:SubscribeForPull", rest)
 	}
 	return BrokerRequest("n:Subscribe", "<n:ConsumerReference><wsa:Address>"+Escape(consumer)+"</wsa:Address></n:ConsumerReference>"+rest)
+}
+
+// With returns m with an m:Properties header. In content, m is its prefix.
+func (m Message) With(content string) Message {
+	m.Headers += "<m:Properties" + brokerPrefixes + ">" + content + "</m:Properties>"
+	return m
+}
+
+// Member returns the properties of a group's nth member.
+func Member(group string, n int, flags string) string {
+	return fmt.Sprintf("<m:CorrelationId>%s</m:CorrelationId><m:SequenceNo>%d</m:SequenceNo><m:Flags>%s</m:Flags>", group, n, flags)
 }
 
 // Resource sends the broker a request that makes something, and returns its address.

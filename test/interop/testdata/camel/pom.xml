@@ -1,0 +1,19 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<!-- Only names the jars: the tests ask Maven for the classpath. -->
+<project xmlns="http://maven.apache.org/POM/4.0.0">
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>soapgate.test</groupId>
+  <artifactId>camel-peers</artifactId>
+  <version>1</version>
+  <packaging>pom</packaging>
+  <dependencies>
+    <dependency><groupId>org.apache.camel</groupId><artifactId>camel-core</artifactId><version>4.8.3</version></dependency>
+    <dependency><groupId>org.apache.camel</groupId><artifactId>camel-jetty</artifactId><version>4.8.3</version></dependency>
+    <dependency><groupId>org.apache.camel</groupId><artifactId>camel-http</artifactId><version>4.8.3</version></dependency>
+  </dependencies>
+  <build>
+    <plugins>
+      <plugin><artifactId>maven-dependency-plugin</artifactId><version>3.8.1</version></plugin>
+    </plugins>
+  </build>
+</project>

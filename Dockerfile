@@ -7,13 +7,15 @@
 #
 #   listen: 0.0.0.0:8080
 #   data_dir: /var/lib/soapgate
+#
+# deploy/compose.yaml adds Postgres.
 
 FROM golang:1.26 AS build
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
-RUN CGO_ENABLED=0 go build -trimpath -o /out/soapgate ./cmd/soapgate && mkdir /out/data
+RUN CGO_ENABLED=0 go build -trimpath -ldflags "-s -w" -o /out/soapgate ./cmd/soapgate && mkdir /out/data
 
 # Root certificates, time zones, /tmp and the user 65532; no shell.
 FROM gcr.io/distroless/static-debian12:nonroot

@@ -108,8 +108,8 @@ func (c *cutter) only(parent string) (element []byte, fault *soap.Fault) {
 }
 
 // cut copies the current element's bytes, but for two things: its start tag also
-// declares what it inherits, since a prefix may be used in text alone; and
-// base64 takes the place of each xop:Include.
+// declares what it inherits and may need; and base64 takes the place of each
+// xop:Include.
 func (c *cutter) cut() ([]byte, *soap.Fault) {
 	start, _ := c.s.Span()
 	from := start + len("<") + len(c.s.Local())
@@ -121,11 +121,14 @@ func (c *cutter) cut() ([]byte, *soap.Fault) {
 	for _, b := range c.s.Declarations(nil) {
 		own[b.Prefix] = true
 	}
+	name := out
+	var inherited []xmlscan.Binding
 	for _, b := range c.s.Bindings() {
 		if !own[b.Prefix] {
-			out = appendBinding(out, b)
+			out, inherited = appendBinding(out, b), append(inherited, b)
 		}
 	}
+	room := len(out)
 
 	for depth := c.s.Depth(); ; {
 		kind, err := c.s.Next()
@@ -160,7 +163,34 @@ func (c *cutter) cut() ([]byte, *soap.Fault) {
 	if c.budget -= len(out); c.budget < 0 {
 		return nil, overBudget()
 	}
+	// Only now is it known which declarations can go. Moving the name up to those
+	// that stay spares a copy of the rest.
+	head := slices.Clone(name)
+	for _, b := range needed(inherited, c.data[start:end]) {
+		head = appendBinding(head, b)
+	}
+	out = out[room-len(head):]
+	copy(out, head)
 	return out, nil
+}
+
+// needed errs towards keeping a binding: a prefix may be used in text alone, and
+// a signature may cover all in scope.
+func needed(bindings []xmlscan.Binding, element []byte) []xmlscan.Binding {
+	for _, sign := range []string{"SignedInfo", "&#58;", "&#x3A;", "&#x3a;"} {
+		if bytes.Contains(element, []byte(sign)) {
+			return bindings
+		}
+	}
+	return slices.DeleteFunc(bindings, func(b xmlscan.Binding) bool {
+		for before := range bytes.SplitAfterSeq(element, []byte(b.Prefix+":")) {
+			// After a letter it is the end of another name, as "s" is of "xmlns".
+			if before, found := bytes.CutSuffix(before, []byte(b.Prefix+":")); found && (len(before) == 0 || before[len(before)-1]|0x20-'a' >= 26) {
+				return false
+			}
+		}
+		return b.Prefix != ""
+	})
 }
 
 func overBudget() *soap.Fault {

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"context"
 	"time"
 )
@@ -179,6 +180,8 @@ type Queue struct {
 	DeadLetters int64
 	// Due says that there may be something to claim now.
 	Due bool
+	// Oldest is the age of its backlog. Only Age sets it.
+	Oldest time.Duration
 }
 
 // Queues lists the queues that have entries.
@@ -197,6 +200,32 @@ func (s *Store) Queues(ctx context.Context) (queues []Queue, err error) {
 			})
 	})
 	return queues, err
+}
+
+// Age sets the queues' Oldest. An index for that would slow every write, so a
+// queue behind a large backlog of others gets the age of those that are next.
+func (s *Store) Age(ctx context.Context, queues []Queue) error {
+	first, now := map[string]int64{}, int64(0) // ids follow the clock
+	scan := func(r row) error {
+		var name string
+		var id int64
+		err := r.Scan(&name, &id)
+		first[name] = min(id, cmp.Or(first[name], id))
+		return err
+	}
+	err := s.read(ctx, func(r session) {
+		r.clock(&now)
+		r.query("SELECT queue, min(id) FROM (SELECT queue, id FROM entries WHERE state <> 4 ORDER BY id LIMIT 10000) e GROUP BY queue", nil, scan)
+		for _, q := range queues[max(0, len(queues)-200):] { // those of routes come last
+			r.query("SELECT queue, id FROM entries WHERE queue = ? AND due_at > 0 ORDER BY priority, due_at LIMIT 10", []any{q.Name}, scan)
+		}
+	})
+	for i, q := range queues {
+		if first[q.Name] != 0 {
+			queues[i].Oldest = micros(max(0, now-first[q.Name]))
+		}
+	}
+	return err
 }
 
 func micros(n int64) time.Duration { return time.Duration(n) * time.Microsecond }

@@ -50,6 +50,7 @@ const (
 type postgres struct {
 	writer   *pgxpool.Pool // its own, so that readers cannot starve it
 	readers  *pgxpool.Pool
+	pooled   bool     // behind PgBouncer or the like
 	numbered sync.Map // shared SQL → the same with $1, $2…
 }
 
@@ -64,11 +65,16 @@ func openPostgres(ctx context.Context, url string) (database, int64, error) {
 	if config.ConnConfig.RuntimeParams["application_name"] == "" {
 		config.ConnConfig.RuntimeParams["application_name"] = "soapgate"
 	}
+	db := &postgres{}
+	if db.pooled, err = behindPooler(ctx, config.ConnConfig); err != nil {
+		return nil, 0, fmt.Errorf("storage: %w", err)
+	} else if db.pooled { // the next transaction may get a session without our prepared statements
+		config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
+	}
 	version, err := migratePostgres(ctx, config.ConnConfig)
 	if err != nil {
 		return nil, 0, err
 	}
-	db := &postgres{}
 	if db.readers, err = pgxpool.NewWithConfig(ctx, config); err != nil {
 		return nil, 0, fmt.Errorf("storage: %w", err)
 	}
@@ -79,6 +85,18 @@ func openPostgres(ctx context.Context, url string) (database, int64, error) {
 		return nil, 0, fmt.Errorf("storage: %w", err)
 	}
 	return db, version, nil
+}
+
+// behindPooler tells one by the process id that it makes up for its clients.
+func behindPooler(ctx context.Context, config *pgx.ConnConfig) (bool, error) {
+	conn, err := pgx.ConnectConfig(ctx, config)
+	if err != nil {
+		return false, err
+	}
+	defer func() { _ = conn.Close(ctx) }()
+	var pid uint32
+	err = conn.QueryRow(ctx, "SELECT pg_backend_pid()", pgx.QueryExecModeSimpleProtocol).Scan(&pid)
+	return pid != conn.PgConn().PID(), err
 }
 
 // migratePostgres has nodes that start together take turns. The lock belongs
@@ -126,7 +144,7 @@ func (db *postgres) warnings(ctx context.Context) ([]string, error) {
 // listen passes on other nodes' announcements. They only hasten a poll, so
 // its failures need no report.
 func (db *postgres) listen(ctx context.Context, hints chan<- struct{}) {
-	for {
+	for !db.pooled {
 		if conn, err := pgx.ConnectConfig(ctx, db.readers.Config().ConnConfig); err == nil {
 			for _, err = conn.Exec(ctx, "LISTEN "+endedChannel); err == nil; _, err = conn.WaitForNotification(ctx) {
 				signal(hints)

@@ -16,6 +16,8 @@ import (
 	_ "modernc.org/sqlite" // the driver
 )
 
+const sqliteFile = "soapgate.db"
+
 // sqlite has one connection that writes and a pool that reads.
 type sqlite struct {
 	lock       *flock.Flock
@@ -46,7 +48,7 @@ func openSQLite(ctx context.Context, dir string) (_ database, version int64, err
 	}()
 
 	// SQLite would make the file readable by all, and its WAL like it.
-	path := filepath.Join(dir, "soapgate.db")
+	path := filepath.Join(dir, sqliteFile)
 	file, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR, 0o600)
 	if err == nil {
 		err = file.Close()

@@ -1,88 +1,112 @@
 // Package admin serves the admin listener: health, metrics and the JSON API.
+//
+// After a change to the API, rewrite docs/openapi.json:
+//
+//	go test ./internal/admin -update
 package admin
 
 import (
+	"cmp"
 	"context"
-	"crypto/sha256"
-	"crypto/subtle"
 	"encoding/json"
-	"errors"
+	"fmt"
 	"net/http"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/gorilla/mux"
-	"go.uber.org/zap"
-
-	"github.com/soapgate/soapgate/internal/broker"
-	"github.com/soapgate/soapgate/internal/gateway"
-	"github.com/soapgate/soapgate/storage"
 )
 
-// Options are what the admin listener shows and acts on.
-type Options struct {
-	Store   *storage.Store
-	Token   string
-	Metrics http.Handler
-	// Stopping is closed when the node begins to stop.
-	Stopping <-chan struct{}
-	Log      *zap.Logger
+// operation is one route of the API.
+type operation struct {
+	method, path, summary string
+	parameters            []string
+	// result has the type of the JSON answer. It is nil for 204, and []byte for a message.
+	result any
+	serve  func(http.ResponseWriter, *http.Request) error
 }
 
-type api struct{ Options }
+func (s *Service) operations() []operation {
+	filters := []string{"message_id", "route", "partner"}
+	return []operation{
+		list("messages", "List messages, newest first.", s.Messages, filters...),
+		{http.MethodGet, "messages/{id}", "Get a message and its history.", nil, Message{}, func(w http.ResponseWriter, r *http.Request) error {
+			m, err := s.Message(r.Context(), mux.Vars(r)["id"])
+			return answer(w, m, err)
+		}},
+		{http.MethodGet, "messages/{id}/body", "Get the envelope and attachments of a message that has not ended.", nil, []byte{}, s.serveBody},
+		list("dead-letters", "List dead letters, oldest first.", s.DeadLetters, filters...),
+		change(http.MethodPost, "dead-letters/{id}/retry", "Give a dead letter its tries and its ttl again.", s.Retry),
+		change(http.MethodDelete, "dead-letters/{id}", "Discard a dead letter.", s.Discard),
+		list("sequences", "List WS-RM sequences and correlation groups.", s.Sequences),
+		list("subscriptions", "List subscriptions, pull points and registered publishers.", s.Subscriptions),
+		change(http.MethodDelete, "subscriptions/{id}", "End one of those, and discard what it has queued.", s.EndSubscription),
+		{http.MethodGet, "queues", "List each queue's backlog, on one page.", nil, Page[Queue]{}, func(w http.ResponseWriter, r *http.Request) error {
+			queues, err := s.Queues(r.Context())
+			page, err := pageOf(queues, "", err)
+			return answer(w, page, err)
+		}},
+		list("actions", "List what operators have done, newest first.", s.Actions),
+		change(http.MethodPost, "reload", "Have this node read its configuration again.", func(ctx context.Context, actor, _ string) error {
+			if err := s.Reload(ctx, actor); err != nil {
+				return &Problem{http.StatusUnprocessableEntity, err.Error()}
+			}
+			return nil
+		}),
+	}
+}
 
-// Handler returns the admin routes.
-func Handler(o Options) http.Handler {
-	a := api{o}
-	router := newRouter()
+// Handler returns the admin routes, with the console at /console/.
+func (s *Service) Handler(console http.Handler) http.Handler {
+	router, v1 := newRouter(), newRouter()
 	router.HandleFunc("/healthz", func(w http.ResponseWriter, _ *http.Request) { writeText(w, http.StatusOK, "ok") }).Methods("GET", "HEAD")
-	router.HandleFunc("/readyz", a.ready).Methods("GET", "HEAD")
-	router.Handle("/metrics", o.Metrics).Methods("GET")
-
-	v1 := newRouter()
-	v1.Handle("/api/v1/messages", a.handle(a.messages)).Methods("GET")
-	v1.Handle("/api/v1/messages/{id}", a.handle(a.message)).Methods("GET")
-	v1.Handle("/api/v1/messages/{id}/body", a.handle(a.body)).Methods("GET")
-	v1.Handle("/api/v1/dead-letters", a.handle(a.deadLetters)).Methods("GET")
-	v1.Handle("/api/v1/dead-letters/{id}/retry", a.handle(a.onDeadLetter("retried", o.Store.Retry))).Methods("POST")
-	v1.Handle("/api/v1/dead-letters/{id}", a.handle(a.onDeadLetter("discarded", o.Store.Discard))).Methods("DELETE")
-	v1.Handle("/api/v1/sequences", a.handle(listOf(o.Store, gateway.Sequences))).Methods("GET")
-	v1.Handle("/api/v1/subscriptions", a.handle(listOf(o.Store, broker.Subscriptions))).Methods("GET")
-	v1.Handle("/api/v1/subscriptions/{id}", a.handle(a.unsubscribe)).Methods("DELETE")
-	router.PathPrefix("/api/").Handler(a.authorized(v1))
+	router.HandleFunc("/readyz", s.ready).Methods("GET", "HEAD")
+	router.Handle("/metrics", s.Metrics.Handler()).Methods("GET")
+	for _, op := range s.operations() {
+		v1.HandleFunc("/api/v1/"+op.path, func(w http.ResponseWriter, r *http.Request) {
+			if err := op.serve(w, r); err != nil {
+				s.Explain(err).ServeHTTP(w, r)
+			}
+		}).Methods(op.method)
+	}
+	router.PathPrefix("/api/").Handler(s.authorized(v1))
+	router.PathPrefix("/console/").Handler(http.StripPrefix("/console", console))
+	for _, path := range []string{"/", "/console"} {
+		router.HandleFunc(path, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Location", "console/") // relative, for a proxy with a prefix
+			w.WriteHeader(http.StatusFound)
+		})
+	}
 	return router
 }
 
 func newRouter() *mux.Router {
 	router := mux.NewRouter()
-	router.NotFoundHandler = &problem{http.StatusNotFound, "no such admin route"}
-	router.MethodNotAllowedHandler = &problem{http.StatusMethodNotAllowed, "this admin route takes another method"}
+	router.NotFoundHandler = &Problem{http.StatusNotFound, "no such admin route"}
+	router.MethodNotAllowedHandler = &Problem{http.StatusMethodNotAllowed, "this admin route takes another method"}
 	return router
 }
 
-func (a api) ready(w http.ResponseWriter, r *http.Request) {
+func (s *Service) ready(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithTimeout(r.Context(), 2*time.Second)
 	defer cancel()
-	select {
-	case <-a.Stopping:
+	switch {
+	case s.Draining():
 		writeText(w, http.StatusServiceUnavailable, "stopping")
+	case s.Store.Ping(ctx) != nil:
+		writeText(w, http.StatusServiceUnavailable, "the store does not answer")
 	default:
-		if a.Store.Ping(ctx) != nil {
-			writeText(w, http.StatusServiceUnavailable, "the store does not answer")
-			return
-		}
 		writeText(w, http.StatusOK, "ready")
 	}
 }
 
-func (a api) authorized(next http.Handler) http.Handler {
-	want := sha256.Sum256([]byte(a.Token))
+func (s *Service) authorized(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-		got := sha256.Sum256([]byte(strings.TrimSpace(token)))
-		if subtle.ConstantTimeCompare(got[:], want[:]) != 1 || !strings.EqualFold(scheme, "Bearer") {
+		if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); !s.Authorized(token) || !strings.EqualFold(scheme, "Bearer") {
 			w.Header().Set("WWW-Authenticate", `Bearer realm="soapgate"`)
-			(&problem{http.StatusUnauthorized, "send the admin token as `Authorization: Bearer TOKEN`"}).ServeHTTP(w, r)
+			(&Problem{http.StatusUnauthorized, "send the admin token as `Authorization: Bearer TOKEN`"}).ServeHTTP(w, r)
 			return
 		}
 		w.Header().Set("Cache-Control", "no-store")
@@ -90,31 +114,55 @@ func (a api) authorized(next http.Handler) http.Handler {
 	})
 }
 
-// problem is an error that is the client's to read.
-type problem struct {
-	status int
-	text   string
+func actorOf(r *http.Request) string { return "api " + r.RemoteAddr }
+
+// list refuses a misspelt filter, since ignoring it would list everything.
+func list[T any](path, summary string, read func(context.Context, Query) (Page[T], error), filters ...string) operation {
+	known := slices.Concat(filters, []string{"cursor", "limit"})
+	return operation{http.MethodGet, path, summary, known, Page[T]{}, func(w http.ResponseWriter, r *http.Request) error {
+		query := r.URL.Query()
+		for name := range query {
+			if !slices.Contains(known, name) {
+				return &Problem{http.StatusBadRequest, fmt.Sprintf("unknown parameter %q; there are %q", name, known)}
+			}
+		}
+		limit, err := strconv.Atoi(cmp.Or(query.Get("limit"), "100"))
+		if err != nil || limit < 1 {
+			return &Problem{http.StatusBadRequest, "limit must be a number above 0"}
+		}
+		page, err := read(r.Context(), Query{query.Get("cursor"), min(limit, MaxPage), query.Get("message_id"), query.Get("route"), query.Get("partner")})
+		return answer(w, page, err)
+	}}
 }
 
-func (p *problem) Error() string { return p.text }
-
-func (p *problem) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
-	writeJSON(w, p.status, map[string]string{"error": p.text})
-}
-
-func (a api) handle(f func(http.ResponseWriter, *http.Request) error) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		err := f(w, r)
+func change(method, path, summary string, act func(ctx context.Context, actor, id string) error) operation {
+	return operation{method, path, summary, nil, nil, func(w http.ResponseWriter, r *http.Request) error {
+		err := act(r.Context(), actorOf(r), mux.Vars(r)["id"])
 		if err == nil {
-			return
+			w.WriteHeader(http.StatusNoContent)
 		}
-		var p *problem
-		if !errors.As(err, &p) {
-			a.Log.Error("an admin request failed", zap.String("path", r.URL.Path), zap.Error(err))
-			p = &problem{http.StatusServiceUnavailable, "the store does not answer; the gateway's log has the cause"}
-		}
-		p.ServeHTTP(w, r)
-	})
+		return err
+	}}
+}
+
+func (s *Service) serveBody(w http.ResponseWriter, r *http.Request) error {
+	contentType, data, err := s.Body(r.Context(), actorOf(r), mux.Vars(r)["id"])
+	if err == nil {
+		w.Header().Set("Content-Type", contentType)
+		w.Header().Set("Content-Disposition", "attachment") // a caller's XML is not for a browser to run
+		w.Header().Set("Content-Security-Policy", "sandbox")
+		_, _ = w.Write(data)
+	}
+	return err
+}
+
+func (p *Problem) ServeHTTP(w http.ResponseWriter, _ *http.Request) { writeJSON(w, p.Status, p) }
+
+func answer(w http.ResponseWriter, value any, err error) error {
+	if err == nil {
+		writeJSON(w, http.StatusOK, value)
+	}
+	return err
 }
 
 func writeJSON(w http.ResponseWriter, status int, value any) {

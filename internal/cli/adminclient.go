@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"net/http"
 	"net/url"
 	"os"
@@ -18,7 +17,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/soapgate/soapgate/internal/admin"
-	"github.com/soapgate/soapgate/internal/config"
 )
 
 const adminHelp = `The admin address and token come from the configuration and its data_dir, so
@@ -67,10 +65,7 @@ func (a *adminClient) locate() error {
 }
 
 func (a *adminClient) readConfig() error {
-	c, err := a.config.load()
-	if errors.Is(err, fs.ErrNotExist) && a.config.named() == "" {
-		c, err = config.Default(), nil
-	}
+	c, err := a.config.loadOrDefault()
 	if err != nil {
 		return fmt.Errorf("%w\nWith both --admin and --token, no configuration is read", err)
 	}

@@ -15,6 +15,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/signal"
 	"syscall"
@@ -70,6 +71,7 @@ messages, and can store them until the service has taken them.
 		checkCommand(),
 		serveCommand(),
 		migrateCommand(),
+		backupCommand(),
 	)
 	group("Call a service:",
 		sendCommand(),
@@ -82,6 +84,7 @@ messages, and can store them until the service has taken them.
 		deadLettersCommand(),
 		sequencesCommand(),
 		subscriptionsCommand(),
+		reloadCommand(),
 	)
 	group("Keys and signatures:",
 		keygenCommand(),
@@ -106,5 +109,13 @@ func (f *configFile) register(cmd *cobra.Command) {
 func (f *configFile) named() string { return cmp.Or(f.flag, os.Getenv("SOAPGATE_CONFIG")) }
 
 func (f *configFile) path() string { return cmp.Or(f.named(), defaultConfig) }
+
+// loadOrDefault stands in for a file that is missing and was not asked for.
+func (f *configFile) loadOrDefault() (*config.Config, error) {
+	if _, err := os.Stat(f.path()); errors.Is(err, fs.ErrNotExist) && f.named() == "" {
+		return config.BrokerAlone(), nil
+	}
+	return f.load()
+}
 
 func (f *configFile) load() (*config.Config, error) { return config.Load(f.path()) }

@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"go.uber.org/zap"
 
 	"github.com/soapgate/soapgate/internal/config"
 	"github.com/soapgate/soapgate/internal/demo"
@@ -33,7 +34,7 @@ temporary folder, which is removed when the demo ends.`,
 		defer stop()
 		signal.Ignore(syscall.SIGPIPE)
 		o.Program, o.Out = invocation(), cmd.OutOrStdout()
-		o.Log = newLogger(config.Log{Level: config.LogWarn, Format: config.LogConsole})
+		o.Log = newLogger(config.Log{Level: config.LogWarn, Format: config.LogConsole}).WithOptions(zap.WrapCore(demo.Quieten))
 		return demo.Run(ctx, o)
 	}
 

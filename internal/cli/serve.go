@@ -3,8 +3,9 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -24,8 +25,9 @@ func serveCommand() *cobra.Command {
 its database first, and logs to standard error. Without a configuration file, it
 runs the notification broker alone, for callers and consumers on loopback.
 
-A stop gives waiting callers 15 seconds and deliveries under way 25. A second
-signal ends the process at once. Either way, what was acknowledged is kept.`,
+SIGHUP reloads the configuration. A stop gives waiting callers 15 seconds and
+deliveries under way 25. A second signal ends the process at once. Either way,
+what was acknowledged is kept.`,
 		Example: `  soapgate serve
   soapgate serve --config /etc/soapgate/soapgate.yaml`,
 		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
@@ -33,20 +35,25 @@ signal ends the process at once. Either way, what was acknowledged is kept.`,
 	var file configFile
 	file.register(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		c, err := file.load()
-		if errors.Is(err, fs.ErrNotExist) && file.named() == "" {
-			remark(cmd, "There is no %s, so this runs the notification broker alone, for loopback.", defaultConfig)
-			c, err = config.BrokerAlone(), nil
-		}
+		c, err := file.loadOrDefault()
 		if err != nil {
 			return err
+		} else if c.File == "" {
+			remark(cmd, "There is no %s, so this runs the notification broker alone, for loopback.", defaultConfig)
 		}
+		hangUps := make(chan os.Signal, 1)
+		signal.Notify(hangUps, syscall.SIGHUP)
 		s, err := server.Start(cmd.Context(), c, newLogger(c.Log))
 		if errors.Is(err, storage.ErrInUse) {
 			return fmt.Errorf("%w. Stop the other gateway, or give this one its own data_dir", err)
 		} else if err != nil {
 			return err
 		}
+		go func() {
+			for range hangUps {
+				_ = s.Reload(cmd.Context(), "SIGHUP") // it logs why not
+			}
+		}()
 		return s.Run(cmd.Context())
 	}
 	return cmd

@@ -238,3 +238,11 @@ func forwardedHeader(v value, s string) (string, bool) {
 	}
 	return "", v.reject("is written by the gateway for each try", "remove it")
 }
+
+func tracingEndpoint(v value, s string) (string, bool) {
+	u, ok := httpURL(v, s)
+	if ok && strings.Trim(u.Path, "/") == "" {
+		s = u.JoinPath("v1/traces").String()
+	}
+	return s, ok
+}

@@ -40,6 +40,13 @@ func (c *Config) check(root value) {
 		r.checkDelivery()
 		r.checkTarget()
 		c.checkBeside(r)
+		for _, name := range r.Adopts {
+			if slices.ContainsFunc(c.AllRoutes(), func(other *Route) bool {
+				return other.Name == name || other != r.Route && slices.Contains(other.Adopts, name)
+			}) {
+				item.at("adopts").fail("names "+name+", whose messages another route delivers", "name only routes that are gone, and each once")
+			}
+		}
 		c.checkSecurity(root, r)
 	}
 	c.checkPartners(root)

@@ -45,7 +45,9 @@ type Config struct {
 	Buses                   []*Bus
 	Partners                []*Partner
 	Notification            *Notification // nil: no broker
-	Routes                  []*Route      // in the file's order
+	DrainDelay              time.Duration
+	Tracing                 Tracing
+	Routes                  []*Route // in the file's order
 }
 
 // TLS is the listener's loaded key material.
@@ -84,6 +86,12 @@ type Retention struct {
 	History    time.Duration
 }
 
+// Tracing says where OpenTelemetry traces go.
+type Tracing struct {
+	Endpoint      string // empty: none are made
+	SamplePercent int
+}
+
 // Log is the form of the log.
 type Log struct {
 	Level  LogLevel
@@ -111,6 +119,7 @@ type Route struct {
 	Retry             Retry
 	OnFailure         OnFailure
 	ReliableMessaging ReliableMessaging
+	Adopts            []string // the names of routes that are gone
 	BroadcastTopic    notification.Topic
 	Security          *Security // nil: anyone may call
 	Target            Target
@@ -266,6 +275,21 @@ const (
 	LogConsole LogFormat = "console"
 )
 
+// NeedsRestart names the keys in which next differs, and which a reload cannot change.
+func (c *Config) NeedsRestart(next *Config) (keys []string) {
+	for name, same := range map[string]bool{
+		"listen": c.Listen == next.Listen, "admin.listen": c.Admin.Listen == next.Admin.Listen, "whether there is tls": (c.TLS == nil) == (next.TLS == nil),
+		"data_dir": c.DataDir == next.DataDir, "database": c.Database == next.Database, "retention.history": c.Retention.History == next.Retention.History,
+		"limits.read_timeout": c.Limits.ReadTimeout == next.Limits.ReadTimeout, "log": c.Log == next.Log, "tracing": c.Tracing == next.Tracing,
+	} {
+		if !same {
+			keys = append(keys, name)
+		}
+	}
+	slices.Sort(keys)
+	return keys
+}
+
 // AllRoutes returns the routes, and after them the broker's.
 func (c *Config) AllRoutes() []*Route {
 	if c.Notification == nil {
@@ -297,6 +321,7 @@ func newConfig(dir string) *Config {
 		Callbacks: Callbacks{Retry: newRetry(), Concurrency: 16},
 		Limits:    Limits{MaxMessageSize: 64 << 20, MaxDepth: 256, ReadTimeout: 30 * time.Second},
 		Retention: Retention{Duplicates: week, History: week},
+		Tracing:   Tracing{SamplePercent: 100},
 		Log:       Log{Level: LogInfo},
 	}
 }

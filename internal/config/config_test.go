@@ -81,6 +81,7 @@ func TestEveryKey(t *testing.T) {
 		},
 		Limits:    Limits{MaxMessageSize: 10_000_000, MaxDepth: 100, ReadTimeout: 10 * time.Second},
 		Retention: Retention{Duplicates: 720 * time.Hour, History: 36 * time.Hour},
+		Tracing:   Tracing{SamplePercent: 100},
 		Log:       Log{Level: LogDebug, Format: LogJSON},
 		Routes: []*Route{{
 			Position: Position{file, 22}, Name: "orders", Path: "/orders",

@@ -46,6 +46,13 @@ func (c *Config) keys() []key {
 			scalar("level", &c.Log.Level, enum(LogDebug, LogInfo, LogWarn, LogError)),
 			scalar("format", &c.Log.Format, enum(LogJSON, LogConsole)),
 		}),
+		scalar("drain_delay", &c.DrainDelay, durationOrZero),
+		then(section("tracing", []key{
+			scalar("endpoint", &c.Tracing.Endpoint, tracingEndpoint),
+			scalar("sample_percent", &c.Tracing.SamplePercent, integer(0, 100)),
+		}), func(v value) {
+			v.require("endpoint", "give an OTLP collector's address, such as `endpoint: http://127.0.0.1:4318`")
+		}),
 		{"routes", c.decodeRoutes, new(Route).keys()},
 		scalar("client_certificate_header", &c.ClientCertificateHeader, headerName),
 		identity("identity", &c.Identity),
@@ -91,6 +98,7 @@ func (r *Route) keys() []key {
 		{"reliable_messaging", r.ReliableMessaging.decode, r.ReliableMessaging.keys()},
 		{"target", r.Target.decode, r.Target.keys()},
 		optional("security", &r.Security, newSecurity, (*Security).keys),
+		list("adopts", &r.Adopts, routeName),
 		scalar("broadcast_topic", &r.BroadcastTopic, topic),
 	}
 }

@@ -5,6 +5,7 @@ package demo
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"embed"
 	"errors"
 	"fmt"
@@ -52,15 +53,17 @@ type Options struct {
 // demo is what the templates see.
 type demo struct {
 	Options
-	Dir            string
-	Service, Inbox string // URLs without a path
-	Lossy          string // likewise; it leads to the gateway
-	Moved          bool   // the ports that were asked for are busy
+	Dir             string
+	Service, Inbox  string // URLs without a path
+	Lossy           string // likewise; it leads to the gateway
+	Warehouse       string // likewise
+	Password, Token string // of the partner, and of the console
+	Moved           bool   // the ports that were asked for are busy
 }
 
 // Run serves until ctx ends, and leaves nothing behind.
 func Run(ctx context.Context, o Options) (err error) {
-	d := &demo{Options: o}
+	d := &demo{Options: o, Password: rand.Text(), Token: rand.Text()}
 	if d.Dir, err = os.MkdirTemp("", "soapgate-demo-"); err != nil {
 		return fmt.Errorf("%w; set TMPDIR to a folder that can be written", err)
 	}
@@ -81,6 +84,12 @@ func Run(ctx context.Context, o Options) (err error) {
 		return err
 	}
 	defer replies.Close()
+	shipments, err := listen(ctx, anyPort, warehouse())
+	if err != nil {
+		return err
+	}
+	defer shipments.Close()
+	d.Warehouse = "http://" + shipments.Addr
 	d.Service, d.Inbox = "http://"+service.Addr, "http://"+replies.Addr
 
 	gateway, err := d.start(ctx)
@@ -104,6 +113,7 @@ func Run(ctx context.Context, o Options) (err error) {
 	if err != nil {
 		cancel()
 	}
+	go d.traffic(ctx)
 	return errors.Join(err, gateway.Run(ctx))
 }
 

@@ -58,6 +58,7 @@ func (g *Gateway) serve(e *endpoint, w http.ResponseWriter, r *http.Request) {
 	if e != nil && (r.Method == http.MethodGet || r.Method == http.MethodHead) && c.serveContract() {
 		return
 	}
+	defer c.startSpan()()
 	if err := c.process(); err != nil {
 		c.settleReplay(c.undone)
 		c.refuse(err)

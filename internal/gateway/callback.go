@@ -30,7 +30,7 @@ func (r *route) callbackFor(o *origin, answer *soap.Message, id string) (*storag
 	if err := o.reply(answer, id); err != nil {
 		return nil, err
 	}
-	return r.addressed(o.Partner, answer, meta{Address: to.Address, CBC: o.CBC, Sequence: o.Sequence, Number: o.Number})
+	return r.addressed(o.Partner, answer, meta{Address: to.Address, CBC: o.CBC, Trace: o.trace, Sequence: o.Sequence, Number: o.Number})
 }
 
 // addressed describes to the store a message for an address that partner named.

@@ -189,7 +189,7 @@ func (c *call) checkConvertible() error {
 
 // entry describes the message to the store, all but its id.
 func (c *call) entry(mt meta) (*storage.Message, error) {
-	mt.Header = c.passedHeaders()
+	mt.Header, mt.Trace = c.passedHeaders(), mt.Origin.trace
 	if c.endpoint.broker {
 		mt.Base, mt.Resource = c.ownAddress(), c.resource()
 	}

@@ -9,15 +9,14 @@ package gateway
 import (
 	"context"
 	"fmt"
-	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/gorilla/mux"
+	"go.opentelemetry.io/otel/trace"
 	"go.uber.org/zap"
 	"golang.org/x/time/rate"
 
@@ -40,9 +39,12 @@ const (
 
 // Options are a gateway's parts.
 type Options struct {
-	Config *config.Config
-	Store  *storage.Store
-	Log    *zap.Logger
+	Config  *config.Config
+	Store   *storage.Store
+	Log     *zap.Logger
+	Metrics *metrics.Metrics
+	// Tracer is nil unless traces are made.
+	Tracer trace.Tracer
 	// AdminAddress is where the admin listener is bound.
 	AdminAddress string
 	// Node tells this process from the others on the store.
@@ -57,6 +59,7 @@ type Gateway struct {
 	store   *storage.Store
 	log     *zap.Logger
 	metrics *metrics.Metrics
+	tracer  trace.Tracer
 
 	router    *mux.Router
 	endpoints []*endpoint
@@ -90,7 +93,7 @@ func New(ctx context.Context, o Options) (*Gateway, error) {
 	}
 	budget := func() *spool.Budget { return spool.NewBudget(spoolDir, max(c.Limits.MaxMessageSize, 16<<20)) }
 	g := &Gateway{
-		config: c, store: o.Store, log: o.Log, stopping: o.Stopping, targets: map[string]dispatch.Target{},
+		config: c, store: o.Store, log: o.Log, metrics: o.Metrics, tracer: o.Tracer, stopping: o.Stopping, targets: map[string]dispatch.Target{},
 		requests: budget(), deliveries: budget(), responses: budget(),
 		unknownSequences: rate.Sometimes{First: 3, Interval: time.Minute}, certificateWarnings: rate.Sometimes{Interval: 24 * time.Hour},
 		routes: map[string]*route{}, buses: map[string]*bus{}, node: o.Node,
@@ -120,13 +123,17 @@ func New(ctx context.Context, o Options) (*Gateway, error) {
 			HandlerFunc(func(w http.ResponseWriter, r *http.Request) { g.serve(e, w, r) })
 		g.byPath[e.path], e.requests, e.responses = e, g.requests.Part(), g.responses.Part()
 		for _, r := range e.routes {
+			for _, name := range r.Adopts { // it goes on under its old name, with this route's settings
+				old, settings := *r, *r.Route
+				old.Route, old.queue, settings.Name = &settings, routeQueue+name, name
+				g.equip(&old)
+			}
 			g.equip(r)
 			if r.Target.URL != "" {
 				forbidden = append(forbidden, r.Target.URL)
 			}
 		}
 	}
-	g.metrics = metrics.New(g.store, queueLabel, slices.Collect(maps.Keys(g.targets)))
 	g.router.NotFoundHandler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { g.serve(nil, w, r) })
 	g.guard = callback.NewGuard(c.Callbacks.Allow, forbidden)
 	g.callbacks = g.newCallbacks(c.Callbacks.Retry)
@@ -187,8 +194,8 @@ func (g *Gateway) Close() {
 
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) { g.router.ServeHTTP(w, r) }
 
-// Metrics serves the node's metrics.
-func (g *Gateway) Metrics() http.Handler { return g.metrics.Handler() }
+// Serves reports whether there is a target for a queue.
+func (g *Gateway) Serves(queue string) bool { return g.target(queue) != nil }
 
 // Dispatching returns what a dispatcher needs to deliver this gateway's messages.
 func (g *Gateway) Dispatching() dispatch.Options {
@@ -197,9 +204,9 @@ func (g *Gateway) Dispatching() dispatch.Options {
 		chores = append(chores, g.broker.Chores()...)
 	}
 	return dispatch.Options{
-		Store: g.store, Targets: g.target, Memory: g.deliveries, Log: g.log,
+		Store: g.store, Targets: g.tracedTarget, Memory: g.deliveries, Log: g.log,
 		Chores:  chores,
-		Observe: func(queue string, v dispatch.Verdict) { g.metrics.Try(queueLabel(queue), v.String()) },
+		Observe: g.metrics.Try,
 	}
 }
 
@@ -211,13 +218,4 @@ func (g *Gateway) target(queue string) dispatch.Target {
 		return g.broker.Target(queue)
 	}
 	return g.targets[queue]
-}
-
-// queueLabel names a queue in metrics. Those that callers can make share one name.
-func queueLabel(queue string) string {
-	if strings.HasPrefix(queue, routeQueue) {
-		return queue
-	}
-	kind, _, _ := strings.Cut(queue, "/")
-	return kind
 }

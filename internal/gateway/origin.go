@@ -34,12 +34,13 @@ type origin struct {
 	// These come from the message itself.
 	action    string
 	operation wsdl.Operation
+	trace     string
 }
 
 func (c *call) origin() *origin {
 	o := &origin{
 		Addressing: c.wsa.Version, MessageID: c.id(), ReplyTo: unlessDefault(c.wsa.ReplyTo), FaultTo: c.wsa.FaultTo,
-		Partner: c.partner, action: c.action, operation: c.operation,
+		Partner: c.partner, action: c.action, operation: c.operation, trace: traceParent(c.r.Context()),
 	}
 	o.CBC = c.secured != nil && c.secured.CBC
 	if c.message != nil {

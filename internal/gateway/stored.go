@@ -16,6 +16,9 @@ type meta struct {
 	ContentType string `json:"type,omitempty"`
 	SOAPAction  string `json:"action,omitempty"`
 
+	// Trace is the traceparent of the call that led to it.
+	Trace string `json:"trace,omitempty"`
+
 	// Of a message for a route's target:
 	Header http.Header `json:"header,omitempty"`
 	Origin *origin     `json:"origin,omitempty"`

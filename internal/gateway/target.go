@@ -62,7 +62,7 @@ func (t *routeTarget) restore(job *dispatch.Job) (mt meta, req *request, err err
 			return mt, nil, fmt.Errorf("route %s does not take it: see its match.%s", t.route.Name, key)
 		}
 	}
-	mt.Origin.action, mt.Origin.operation = req.action, req.operation
+	mt.Origin.action, mt.Origin.operation, mt.Origin.trace = req.action, req.operation, mt.Trace
 	return mt, req, nil
 }
 

@@ -6,25 +6,42 @@ import (
 	"context"
 	"net/http"
 	"strconv"
+	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/soapgate/soapgate/internal/config"
+	"github.com/soapgate/soapgate/internal/dispatch"
 	"github.com/soapgate/soapgate/storage"
 )
 
-// Metrics belong to one node.
+// Metrics belong to one node, and outlast a reload.
 type Metrics struct {
 	registry *prometheus.Registry
 	requests *prometheus.CounterVec
 	duration *prometheus.HistogramVec
 	tries    *prometheus.CounterVec
+	// Reloaded is 1 unless the last reload was refused.
+	Reloaded prometheus.Gauge
+	// Answered and Delivered are totals, for the console.
+	Answered, Delivered atomic.Int64
 }
 
-// New returns the metrics of a node on store. label groups the store's queues,
-// and always names those that are shown even when empty.
-func New(store *storage.Store, label func(queue string) string, always []string) *Metrics {
+// Label names a queue in metrics. Those that callers can make share one name.
+func Label(queue string) string {
+	if strings.HasPrefix(queue, "route/") {
+		return queue
+	}
+	kind, _, _ := strings.Cut(queue, "/")
+	return kind
+}
+
+// New returns the metrics of a node on store, whose configuration may change.
+func New(store *storage.Store, current func() *config.Config) *Metrics {
 	m := &Metrics{
 		registry: prometheus.NewRegistry(),
 		requests: prometheus.NewCounterVec(prometheus.CounterOpts{
@@ -37,13 +54,14 @@ func New(store *storage.Store, label func(queue string) string, always []string)
 		tries: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "soapgate_tries_total", Help: "Tries to deliver a stored message, by queue and verdict.",
 		}, []string{"queue", "verdict"}),
+		Reloaded: prometheus.NewGauge(prometheus.GaugeOpts{Name: "soapgate_last_reload_successful", Help: "0 if the last reload was refused."}),
 	}
-	m.registry.MustRegister(m.requests, m.duration, m.tries, &queues{
-		store: store, label: label, always: always,
-		up:      prometheus.NewDesc("soapgate_store_up", "Whether the store answers.", nil, nil),
-		backlog: prometheus.NewDesc("soapgate_backlog", "Messages waiting or in flight, on all nodes.", []string{"queue"}, nil),
-		dead:    prometheus.NewDesc("soapgate_dead_letters", "Dead letters, on all nodes.", []string{"queue"}, nil),
-	})
+	m.Reloaded.Set(1)
+	m.registry.MustRegister(m.requests, m.duration, m.tries, m.Reloaded, state{store, current},
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{Namespace: "soapgate"}),
+		prometheus.NewCounterFunc(prometheus.CounterOpts{
+			Name: "soapgate_notifications_dropped_total", Help: "Notifications that subscribers have missed.",
+		}, func() float64 { return float64(store.Dropped()) }))
 	return m
 }
 
@@ -54,46 +72,79 @@ func (m *Metrics) Handler() http.Handler {
 
 // Request counts an answered request; route is empty if none was chosen.
 func (m *Metrics) Request(route string, status int, took time.Duration) {
+	m.Answered.Add(1)
 	m.requests.WithLabelValues(route, strconv.Itoa(status)).Inc()
 	m.duration.WithLabelValues(route).Observe(took.Seconds())
 }
 
 // Try counts a try to deliver.
-func (m *Metrics) Try(queue, verdict string) { m.tries.WithLabelValues(queue, verdict).Inc() }
-
-// queues asks the store at each scrape.
-type queues struct {
-	store             *storage.Store
-	label             func(string) string
-	always            []string
-	up, backlog, dead *prometheus.Desc
+func (m *Metrics) Try(queue string, verdict dispatch.Verdict) {
+	if verdict == dispatch.Delivered {
+		m.Delivered.Add(1)
+	}
+	m.tries.WithLabelValues(Label(queue), verdict.String()).Inc()
 }
 
-func (q *queues) Describe(out chan<- *prometheus.Desc) {
-	out <- q.up
-	out <- q.backlog
-	out <- q.dead
+// Queues sums the store's queues by their labels. Each durable route has one,
+// even if it is empty.
+func Queues(ctx context.Context, store *storage.Store, c *config.Config) (map[string]storage.Queue, error) {
+	list, err := store.Queues(ctx)
+	if err == nil {
+		err = store.Age(ctx, list)
+	}
+	sums := map[string]storage.Queue{}
+	for _, r := range c.AllRoutes() {
+		sums["route/"+r.Name] = storage.Queue{}
+	}
+	for _, q := range list {
+		sum := sums[Label(q.Name)]
+		sums[Label(q.Name)] = storage.Queue{Backlog: sum.Backlog + q.Backlog, DeadLetters: sum.DeadLetters + q.DeadLetters, Oldest: max(sum.Oldest, q.Oldest)}
+	}
+	return sums, err
 }
 
-func (q *queues) Collect(out chan<- prometheus.Metric) {
+var (
+	storeUp = prometheus.NewDesc("soapgate_store_up", "Whether the store answers.", nil, nil)
+	backlog = prometheus.NewDesc("soapgate_backlog", "Messages waiting or in flight, on all nodes.", []string{"queue"}, nil)
+	oldest  = prometheus.NewDesc("soapgate_oldest_age_seconds", "The age of the oldest of them.", []string{"queue"}, nil)
+	dead    = prometheus.NewDesc("soapgate_dead_letters", "Dead letters, on all nodes.", []string{"queue"}, nil)
+	expiry  = prometheus.NewDesc("soapgate_certificate_expiry_timestamp_seconds", "When a configured certificate expires.", []string{"use", "serial"}, nil)
+)
+
+// state asks the store and the configuration at each scrape.
+type state struct {
+	store   *storage.Store
+	current func() *config.Config
+}
+
+func (state) Describe(out chan<- *prometheus.Desc) {
+	for _, d := range []*prometheus.Desc{storeUp, backlog, oldest, dead, expiry} {
+		out <- d
+	}
+}
+
+func (s state) Collect(out chan<- prometheus.Metric) {
+	gauge := func(d *prometheus.Desc, value float64, labels ...string) {
+		out <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, value, labels...)
+	}
+	ends := map[[2]string]time.Time{} // one may be named twice
+	for _, c := range s.current().Certificates() {
+		ends[[2]string{c.Use, c.SerialNumber.Text(16)}] = c.NotAfter
+	}
+	for labels, end := range ends {
+		gauge(expiry, float64(end.Unix()), labels[:]...)
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 	defer cancel()
-	list, err := q.store.Queues(ctx)
+	sums, err := Queues(ctx, s.store, s.current())
 	if err != nil {
-		out <- prometheus.MustNewConstMetric(q.up, prometheus.GaugeValue, 0)
+		gauge(storeUp, 0)
 		return
 	}
-	out <- prometheus.MustNewConstMetric(q.up, prometheus.GaugeValue, 1)
-	sums := map[string]storage.Queue{}
-	for _, label := range q.always {
-		sums[label] = storage.Queue{}
-	}
-	for _, queue := range list {
-		label := q.label(queue.Name)
-		sums[label] = storage.Queue{Backlog: sums[label].Backlog + queue.Backlog, DeadLetters: sums[label].DeadLetters + queue.DeadLetters}
-	}
+	gauge(storeUp, 1)
 	for label, sum := range sums {
-		out <- prometheus.MustNewConstMetric(q.backlog, prometheus.GaugeValue, float64(sum.Backlog), label)
-		out <- prometheus.MustNewConstMetric(q.dead, prometheus.GaugeValue, float64(sum.DeadLetters), label)
+		gauge(backlog, float64(sum.Backlog), label)
+		gauge(oldest, sum.Oldest.Seconds(), label)
+		gauge(dead, float64(sum.DeadLetters), label)
 	}
 }

@@ -18,6 +18,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"go.opentelemetry.io/otel/propagation"
+
 	"github.com/soapgate/soapgate/internal/spool"
 	"github.com/soapgate/soapgate/soap"
 )
@@ -85,6 +87,7 @@ func (s *Sender) Post(ctx context.Context, to *url.URL, m *soap.Message, header 
 
 	encoded := m.Encode()
 	encoded.SetHeader(header)
+	propagation.TraceContext{}.Inject(ctx, propagation.HeaderCarrier(header))
 	if _, ok := header["User-Agent"]; !ok {
 		header["User-Agent"] = []string{"soapgate"}
 	}

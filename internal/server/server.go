@@ -1,4 +1,4 @@
-// Package server joins store, gateway, dispatcher and admin API into a node.
+// Package server joins store, gateway, dispatcher, admin API and console into a node.
 package server
 
 import (
@@ -10,14 +10,17 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/soapgate/soapgate/internal/admin"
 	"github.com/soapgate/soapgate/internal/config"
-	"github.com/soapgate/soapgate/internal/dispatch"
+	"github.com/soapgate/soapgate/internal/console"
 	"github.com/soapgate/soapgate/internal/gateway"
+	"github.com/soapgate/soapgate/internal/metrics"
 	"github.com/soapgate/soapgate/storage"
 )
 
@@ -32,16 +35,24 @@ const (
 type Server struct {
 	// URL and AdminURL are where it listens, with the ports that it got.
 	URL, AdminURL string
-	AdminToken    string
 
 	log           *zap.Logger
-	store         *storage.Store
-	gateway       *gateway.Gateway
-	dispatcher    *dispatch.Dispatcher
+	parts         gateway.Options // but for the configuration
+	service       *admin.Service
+	console       *console.Console
 	public, admin *http.Server
-	cancelCalls   context.CancelFunc
-	stopping      chan struct{}
 	failed        chan error
+	closers       []func() error
+
+	current   atomic.Pointer[generation]
+	reloading sync.Mutex
+	retiring  sync.WaitGroup
+	stopped   bool // under reloading
+
+	draining                      atomic.Bool
+	stopping                      chan struct{}
+	deliveries                    context.Context
+	cancelCalls, cancelDeliveries context.CancelFunc
 }
 
 // OpenStore opens the store that c names, and migrates it.
@@ -52,54 +63,75 @@ func OpenStore(ctx context.Context, c *config.Config) (*storage.Store, error) {
 // Start returns once the node serves. Run must follow.
 func Start(ctx context.Context, c *config.Config, log *zap.Logger) (_ *Server, err error) {
 	s := &Server{log: log, failed: make(chan error, 2), stopping: make(chan struct{})}
-	var undo []func() error
 	defer func() {
-		for i := len(undo) - 1; err != nil && i >= 0; i-- {
-			_ = undo[i]()
+		if err != nil {
+			_ = s.close() // err is what matters
 		}
 	}()
-	public, err := listen(ctx, "listen", c.Listen)
+	public, err := s.listen(ctx, "listen", c.Listen)
 	if err != nil {
 		return nil, err
 	}
-	undo = append(undo, public.Close)
-	private, err := listen(ctx, "admin.listen", c.Admin.Listen)
+	private, err := s.listen(ctx, "admin.listen", c.Admin.Listen)
 	if err != nil {
 		return nil, err
 	}
-	undo = append(undo, private.Close)
-	if s.store, err = OpenStore(ctx, c); err != nil {
+	store, err := s.openStore(ctx, c)
+	if err != nil {
 		return nil, err
 	}
-	undo = append(undo, s.store.Close)
-	warnings, err := s.store.Warnings(ctx)
+	tracer, stopTracing, err := startTracing(ctx, c.Tracing, log)
+	if err != nil {
+		return nil, err
+	}
+	s.closers = append(s.closers, stopTracing)
+	s.parts = gateway.Options{
+		Store: store, Log: log, Metrics: metrics.New(store, s.Config), Tracer: tracer,
+		AdminAddress: private.Addr().String(), Stopping: s.stopping, Node: nodeName(c),
+	}
+	s.service = &admin.Service{
+		Store: store, Log: log, Metrics: s.parts.Metrics, Config: s.Config, Token: s.AdminToken, Reload: s.Reload, Draining: s.draining.Load,
+		Serves: func(queue string) bool { return s.current.Load().gateway.Serves(queue) },
+	}
+	background := context.WithoutCancel(ctx)
+	s.deliveries, s.cancelDeliveries = context.WithCancel(background)
+	if err := s.activate(ctx, c); err != nil {
+		return nil, err
+	}
+
+	s.URL, s.AdminURL = "http://"+public.Addr().String(), "http://"+private.Addr().String()
+	if c.TLS != nil {
+		s.URL = "https://" + public.Addr().String()
+		public = tls.NewListener(public, &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return s.current.Load().tls, nil }})
+	}
+	calls, cancel := context.WithCancel(background)
+	s.cancelCalls, s.console = cancel, console.New(s.service, s.URL)
+	s.public = s.serve(calls, c, public, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.current.Load().gateway.ServeHTTP(w, r) }))
+	s.admin = s.serve(background, c, private, s.service.Handler(s.console))
+	log.Info("serving", zap.String("url", s.URL), zap.String("admin", s.AdminURL), zap.Int("routes", len(c.Routes)))
+	return s, nil
+}
+
+// Config returns the configuration that is running.
+func (s *Server) Config() *config.Config { return s.current.Load().config }
+
+// AdminToken returns the token of the admin API and the console.
+func (s *Server) AdminToken() string { return s.current.Load().token }
+
+func (s *Server) openStore(ctx context.Context, c *config.Config) (*storage.Store, error) {
+	store, err := OpenStore(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	s.closers = append(s.closers, store.Close)
+	warnings, err := store.Warnings(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("read the database's settings: %w", err)
 	}
 	for _, warning := range warnings {
-		log.Warn(warning)
+		s.log.Warn(warning)
 	}
-	s.gateway, err = gateway.New(ctx, gateway.Options{Config: c, Store: s.store, Log: log, AdminAddress: private.Addr().String(), Stopping: s.stopping, Node: nodeName(c)})
-	if err != nil {
-		return nil, err
-	}
-	if s.AdminToken, err = admin.EnsureToken(c); err != nil {
-		return nil, err
-	}
-
-	s.dispatcher = dispatch.Start(s.gateway.Dispatching())
-	s.URL, s.AdminURL = "http://"+public.Addr().String(), "http://"+private.Addr().String()
-	if c.TLS != nil {
-		s.URL, public = "https://"+public.Addr().String(), tls.NewListener(public, tlsConfig(c))
-	}
-	calls, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	s.cancelCalls = cancel
-	s.public = s.serve(calls, c, public, s.gateway)
-	s.admin = s.serve(context.WithoutCancel(ctx), c, private, admin.Handler(admin.Options{
-		Store: s.store, Token: s.AdminToken, Metrics: s.gateway.Metrics(), Stopping: s.stopping, Log: log,
-	}))
-	log.Info("serving", zap.String("url", s.URL), zap.String("admin", s.AdminURL), zap.Int("routes", len(c.Routes)))
-	return s, nil
+	return store, nil
 }
 
 // nodeName is the same for each process on SQLite, so that a restart need not
@@ -111,11 +143,12 @@ func nodeName(c *config.Config) string {
 	return rand.Text()
 }
 
-func listen(ctx context.Context, key, address string) (net.Listener, error) {
+func (s *Server) listen(ctx context.Context, key, address string) (net.Listener, error) {
 	l, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("%w; stop what uses that address, or set `%s` to another", err, key)
 	}
+	s.closers = append(s.closers, func() error { _ = l.Close(); return nil }) // a shutdown has closed it
 	return l, nil
 }
 
@@ -145,33 +178,51 @@ func (s *Server) serve(base context.Context, c *config.Config, l net.Listener, h
 	return server
 }
 
-// Run serves until ctx ends, and then stops gracefully: it takes no new calls,
-// lets those under way and the tries in flight finish, and closes the store.
+// Run serves until ctx ends, and then stops gracefully: it says that it is not
+// ready, takes no new calls, lets those under way and the tries in flight
+// finish, and closes the store.
 func (s *Server) Run(ctx context.Context) (err error) {
+	var sampling sync.WaitGroup
+	sampling.Go(func() { s.console.Sample(s.deliveries) })
 	select {
 	case <-ctx.Done():
 	case err = <-s.failed:
 	}
 	s.log.Info("stopping")
+	s.draining.Store(true)
+	if delay := s.Config().DrainDelay; delay > 0 && err == nil {
+		s.public.SetKeepAlivesEnabled(false)
+		time.Sleep(delay)
+	}
 	close(s.stopping)
-	ctx = context.WithoutCancel(ctx)
-	deliveries, cancel := context.WithTimeout(ctx, deliveryGrace)
-	defer cancel()
+	s.reloading.Lock()
+	s.stopped = true
+	s.reloading.Unlock()
 
 	// Callers first, since some of them wait for the dispatcher.
 	defer time.AfterFunc(callerGrace, s.cancelCalls).Stop()
-	shutDown(ctx, s.public, callerGrace+answerGrace)
+	defer time.AfterFunc(deliveryGrace, s.cancelDeliveries).Stop()
+	shutDown(s.public, callerGrace+answerGrace)
 	s.cancelCalls()
-	s.dispatcher.Stop(deliveries)
-	shutDown(ctx, s.admin, time.Second)
-	s.gateway.Close()
-	err = errors.Join(err, s.store.Close())
+	s.retire(s.current.Load())
+	s.retiring.Wait()
+	s.cancelDeliveries()
+	sampling.Wait()
+	shutDown(s.admin, time.Second)
+	err = errors.Join(err, s.close())
 	s.log.Info("stopped")
 	return err
 }
 
-func shutDown(ctx context.Context, server *http.Server, grace time.Duration) {
-	ctx, cancel := context.WithTimeout(ctx, grace)
+func (s *Server) close() (err error) {
+	for _, closer := range slices.Backward(s.closers) {
+		err = errors.Join(err, closer())
+	}
+	return err
+}
+
+func shutDown(server *http.Server, grace time.Duration) {
+	ctx, cancel := context.WithTimeout(context.Background(), grace)
 	defer cancel()
 	if server.Shutdown(ctx) != nil {
 		_ = server.Close()

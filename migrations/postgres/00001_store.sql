@@ -170,3 +170,12 @@ CREATE TABLE marks (
     until_at bigint NOT NULL
 ) WITH (autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_cost_delay = 0);
 CREATE INDEX marks_until ON marks (until_at);
+
+-- What operators have done.
+CREATE TABLE actions (
+    id      bigint PRIMARY KEY,
+    at      bigint NOT NULL,
+    actor   text   NOT NULL,
+    action  text   NOT NULL,
+    subject text   NOT NULL
+);

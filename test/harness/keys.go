@@ -1,7 +1,10 @@
 package harness
 
 import (
+	"crypto/tls"
+	"crypto/x509"
 	"maps"
+	"net/http"
 	"os"
 	"path/filepath"
 	"sync"
@@ -32,3 +35,15 @@ func Keys(t testing.TB, names ...string) map[string]string {
 
 // KeyPath is where Keys has put a name's files, less their extensions.
 func KeyPath(t testing.TB, name string) string { return filepath.Join(Scratch(t), name) }
+
+// trustKeys has a request trust the certificates that Keys has made.
+func trustKeys(r *http.Request) *tls.Config {
+	if r.URL.Scheme != "https" {
+		return nil
+	}
+	roots := x509.NewCertPool()
+	for name, made := range keyFiles.Range {
+		roots.AppendCertsFromPEM([]byte(made.(func() map[string]string)()[name.(string)+".crt"]))
+	}
+	return &tls.Config{RootCAs: roots}
+}

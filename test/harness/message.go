@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"context"
 	"encoding/xml"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/uuid"
 )
@@ -121,6 +123,21 @@ func (m Message) Post(ctx context.Context, url string) (Response, error) {
 	return do(request)
 }
 
+// Insist sends the message again and again, until it gets a 2xx or ctx ends.
+func (m Message) Insist(ctx context.Context, url string) (Response, error) {
+	for {
+		response, err := m.Post(ctx, url)
+		if err == nil && response.Status/100 == 2 {
+			return response, nil
+		}
+		select {
+		case <-ctx.Done():
+			return response, fmt.Errorf("the last answer was %v: %w", response, cmp.Or(err, ctx.Err()))
+		case <-time.After(50 * time.Millisecond):
+		}
+	}
+}
+
 // A Response is an HTTP response, read to its end.
 type Response struct {
 	Status int
@@ -179,7 +196,7 @@ func Do(t testing.TB, request *http.Request) Response {
 func do(request *http.Request) (Response, error) {
 	client := http.Client{
 		Timeout:       2 * Patience,
-		Transport:     &http.Transport{DisableKeepAlives: true, DisableCompression: true},
+		Transport:     &http.Transport{DisableKeepAlives: true, DisableCompression: true, TLSClientConfig: trustKeys(request)},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 	response, err := client.Do(request)

@@ -1,0 +1,40 @@
+# Prometheus rules. docs/operations.md says what to do on each.
+groups:
+  - name: soapgate
+    rules:
+      - alert: SoapgateDown
+        expr: up{job="soapgate"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} does not answer."}
+      - alert: SoapgateStoreDown
+        expr: soapgate_store_up == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} cannot reach its store."}
+      - alert: SoapgateBacklogIsOld
+        expr: max by (queue) (soapgate_oldest_age_seconds) > 900
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "A message has waited {{ $value | humanizeDuration }} in {{ $labels.queue }}."}
+      - alert: SoapgateDeadLetters
+        expr: max by (queue) (soapgate_dead_letters) > 0
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.queue }} has {{ $value }} dead letters."}
+      - alert: SoapgateServerErrors
+        expr: sum by (route) (rate(soapgate_requests_total{status=~"502|503|504"}[5m])) / sum by (route) (rate(soapgate_requests_total[5m])) > 0.05
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $value | humanizePercentage }} of the calls to {{ $labels.route }} fail."}
+      - alert: SoapgateNotificationsDropped
+        expr: sum(increase(soapgate_notifications_dropped_total[15m])) > 0
+        labels: {severity: warning}
+        annotations: {summary: Subscribers have missed notifications.}
+      - alert: SoapgateCertificateExpires
+        expr: min by (use) (soapgate_certificate_expiry_timestamp_seconds) - time() < 21 * 86400
+        labels: {severity: warning}
+        annotations: {summary: "The certificate of {{ $labels.use }} expires within three weeks."}
+      - alert: SoapgateReloadRefused
+        expr: soapgate_last_reload_successful == 0
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} runs an old configuration."}

@@ -1,0 +1,174 @@
+package admin
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/subtle"
+	"errors"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/soapgate/soapgate/internal/broker"
+	"github.com/soapgate/soapgate/internal/config"
+	"github.com/soapgate/soapgate/internal/gateway"
+	"github.com/soapgate/soapgate/internal/metrics"
+	"github.com/soapgate/soapgate/storage"
+)
+
+// Service is what an operator can see and do, by the API or the console.
+type Service struct {
+	Store   *storage.Store
+	Log     *zap.Logger
+	Metrics *metrics.Metrics
+	Config  func() *config.Config
+	Token   func() string
+	Reload  func(ctx context.Context, actor string) error
+	// Draining reports whether the node has begun to stop.
+	Draining func() bool
+	// Serves reports whether the configuration has a target for a queue.
+	Serves func(queue string) bool
+}
+
+// Problem is an error that is the operator's to read.
+type Problem struct {
+	Status int    `json:"-"`
+	Text   string `json:"error"`
+}
+
+func (p *Problem) Error() string { return p.Text }
+
+// Explain returns err as the operator may see it.
+func (s *Service) Explain(err error) *Problem {
+	if p, ok := errors.AsType[*Problem](err); ok {
+		return p
+	}
+	s.Log.Error("an admin request failed", zap.Error(err))
+	return &Problem{http.StatusServiceUnavailable, "the store does not answer; the gateway's log has the cause"}
+}
+
+// Authorized reports whether token is the admin token.
+func (s *Service) Authorized(token string) bool {
+	got, want := sha256.Sum256([]byte(strings.TrimSpace(token))), sha256.Sum256([]byte(s.Token()))
+	return subtle.ConstantTimeCompare(got[:], want[:]) == 1
+}
+
+// MaxPage is the most items that one page of a list holds.
+const MaxPage = 1000
+
+// Query picks a page of a list. Only lists of messages have filters.
+type Query struct {
+	Cursor                    string
+	Limit                     int
+	MessageID, Route, Partner string
+}
+
+// Page is the form of every list. Next, unless null, is the cursor of the next page.
+type Page[T any] struct {
+	Items []T     `json:"items"`
+	Next  *string `json:"next"`
+}
+
+func pageOf[T any](items []T, next string, err error) (Page[T], error) {
+	page := Page[T]{Items: append([]T{}, items...)}
+	if next != "" {
+		page.Next = &next
+	}
+	return page, err
+}
+
+// cut makes a page of items, of which one more than the limit was asked for.
+func cut[T any](items []T, limit int, id func(T) string, err error) (Page[T], error) {
+	if len(items) > limit {
+		return pageOf(items[:limit], id(items[limit-1]), err)
+	}
+	return pageOf(items, "", err)
+}
+
+func (s *Service) after(q Query) (storage.ID, error) {
+	id, err := s.Store.ParseID(q.Cursor)
+	if err != nil && q.Cursor != "" {
+		return 0, &Problem{http.StatusBadRequest, "cursor must be the `next` of an earlier page"}
+	}
+	return id, nil
+}
+
+// Sequences lists WS-RM sequences and groups.
+func (s *Service) Sequences(ctx context.Context, q Query) (Page[gateway.Sequence], error) {
+	return pageOf(gateway.Sequences(ctx, s.Store, q.Cursor, q.Limit))
+}
+
+// Subscriptions lists what the broker keeps.
+func (s *Service) Subscriptions(ctx context.Context, q Query) (Page[broker.Subscription], error) {
+	return pageOf(broker.Subscriptions(ctx, s.Store, q.Cursor, q.Limit))
+}
+
+// EndSubscription ends one as its owner could.
+func (s *Service) EndSubscription(ctx context.Context, actor, id string) error {
+	return s.done(ctx, broker.End(ctx, s.Store, id), "subscription", actor, "ended-subscription", id)
+}
+
+// done records an action that has succeeded, or says that its subject is unknown.
+func (s *Service) done(ctx context.Context, err error, kind, actor, action, subject string) error {
+	if errors.Is(err, storage.ErrNotFound) {
+		return &Problem{http.StatusNotFound, "no " + kind + " has this id"}
+	} else if err == nil {
+		s.Record(ctx, actor, action, subject)
+	}
+	return err
+}
+
+// Queue is what waits for a route's target, for callers' addresses or for consumers.
+type Queue struct {
+	Name          string  `json:"name"`
+	Backlog       int64   `json:"backlog"`
+	DeadLetters   int64   `json:"dead_letters"`
+	OldestSeconds float64 `json:"oldest_seconds"`
+	// Orphaned says that the configuration has no route for it.
+	Orphaned bool `json:"orphaned"`
+}
+
+// Queues lists them all, by name.
+func (s *Service) Queues(ctx context.Context) (queues []Queue, err error) {
+	sums, err := metrics.Queues(ctx, s.Store, s.Config())
+	for _, name := range slices.Sorted(maps.Keys(sums)) {
+		q := sums[name]
+		queues = append(queues, Queue{name, q.Backlog, q.DeadLetters, q.Oldest.Seconds(), strings.HasPrefix(name, "route/") && !s.Serves(name)})
+	}
+	return queues, err
+}
+
+// Action is something that an operator did.
+type Action struct {
+	ID      string    `json:"id"`
+	Time    time.Time `json:"time"`
+	Actor   string    `json:"actor"`
+	Action  string    `json:"action"`
+	Subject string    `json:"subject"`
+}
+
+// Record puts an action into the log and the store.
+func (s *Service) Record(ctx context.Context, actor, action, subject string) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+	defer cancel()
+	err := s.Store.RecordAction(ctx, storage.Action{Actor: actor, Action: action, Subject: subject})
+	s.Log.Info("admin action", zap.String("action", action), zap.String("subject", subject), zap.String("by", actor), zap.Error(err))
+}
+
+// Actions lists them, newest first.
+func (s *Service) Actions(ctx context.Context, q Query) (Page[Action], error) {
+	after, err := s.after(q)
+	if err != nil {
+		return Page[Action]{}, err
+	}
+	var items []Action
+	actions, err := s.Store.Actions(ctx, after, q.Limit+1)
+	for _, a := range actions {
+		items = append(items, Action{s.Store.FormatID(a.ID), a.Time.UTC(), a.Actor, a.Action, a.Subject})
+	}
+	return cut(items, q.Limit, func(a Action) string { return a.ID }, err)
+}

@@ -1,0 +1,120 @@
+// Package console serves the operator's pages. All of them lie in one folder
+// and link to each other relatively, so that a proxy may add any prefix.
+package console
+
+import (
+	"bytes"
+	"embed"
+	"fmt"
+	"html/template"
+	"io/fs"
+	"net/http"
+	"net/url"
+	"path"
+	"strconv"
+	"strings"
+
+	"github.com/gorilla/mux"
+	"go.uber.org/zap"
+
+	"github.com/soapgate/soapgate/internal/admin"
+)
+
+//go:embed pages static
+var files embed.FS
+
+const pageSize = 50
+
+// Console is an http.Handler.
+type Console struct {
+	service *admin.Service
+	url     string // where callers reach the node
+	pages   map[string]*template.Template
+	history history
+	http.Handler
+}
+
+// view is what a page's template sees.
+type view struct {
+	Page, Title string
+	// CSRF is empty before the login.
+	CSRF   string
+	Query  url.Values
+	Notice string
+	Data   any
+}
+
+// New returns the console of a node that callers reach at url.
+func New(service *admin.Service, url string) *Console {
+	c := &Console{service: service, url: url, pages: map[string]*template.Template{}}
+	names, _ := fs.Glob(files, "pages/*.html") // the pattern is well-formed
+	for _, name := range names {
+		c.pages[strings.TrimSuffix(path.Base(name), ".html")] = template.Must(template.New("layout").Funcs(functions).ParseFS(files, "pages/layout.tmpl", name))
+	}
+	router := mux.NewRouter()
+	router.PathPrefix("/static/").Handler(http.FileServerFS(files))
+	router.HandleFunc("/login", c.login).Methods("GET", "POST")
+	for _, p := range []struct {
+		path, page, title string
+		load              func(*http.Request) (any, error)
+	}{
+		{"", "overview", "Overview", c.overview}, {"routes", "routes", "Routes", c.routes}, {"partners", "partners", "Partners", c.partners},
+		{"messages", "messages", "Messages", listing(service.Messages)}, {"message", "message", "Message", c.message},
+		{"dead-letters", "dead-letters", "Dead letters", listing(service.DeadLetters)}, {"sequences", "sequences", "Sequences", listing(service.Sequences)},
+		{"subscriptions", "subscriptions", "Subscriptions", listing(service.Subscriptions)}, {"actions", "actions", "Actions", listing(service.Actions)},
+	} {
+		router.Handle("/"+p.path, c.signedIn(func(w http.ResponseWriter, r *http.Request) (err error) {
+			v := c.view(r, p.page, p.title)
+			if v.Data, err = p.load(r); err == nil {
+				c.render(w, http.StatusOK, v)
+			}
+			return err
+		})).Methods("GET", "HEAD")
+	}
+	for path, act := range map[string]func(http.ResponseWriter, *http.Request) error{
+		"/logout": c.logout, "/dead-letters": c.actOnDeadLetters, "/subscriptions": c.endSubscription, "/routes": c.reload,
+	} {
+		router.Handle(path, c.signedIn(act)).Methods("POST")
+	}
+	guarded := http.NewCrossOriginProtection().Handler(router)
+	c.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; "+
+			"form-action 'self'; frame-ancestors 'none'; base-uri 'none'")
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		w.Header().Set("Referrer-Policy", "same-origin")
+		w.Header().Set("Cache-Control", "no-store")
+		guarded.ServeHTTP(w, r)
+	})
+	return c
+}
+
+func (c *Console) view(r *http.Request, page, title string) view {
+	v := view{Page: page, Title: title, Query: r.URL.Query(), CSRF: c.csrf(r)}
+	// A link chooses among these, and cannot put words of its own on the page.
+	n, _ := strconv.Atoi(v.Query.Get("count"))
+	v.Notice = map[string]string{
+		"retry": fmt.Sprintf("Retried %s.", count(n, "dead letter")), "discard": fmt.Sprintf("Discarded %s.", count(n, "dead letter")),
+		"end": "The subscription has ended.", "reload": "This node has reloaded its configuration.",
+	}[v.Query.Get("done")]
+	return v
+}
+
+func (c *Console) render(w http.ResponseWriter, status int, v view) {
+	var page bytes.Buffer
+	if err := c.pages[v.Page].Execute(&page, v); err != nil {
+		c.service.Log.Error("a console page failed", zap.Error(err))
+		http.Error(w, "The page cannot be shown; the gateway's log has the cause.", http.StatusInternalServerError)
+		return
+	}
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	w.WriteHeader(status)
+	_, _ = page.WriteTo(w)
+}
+
+// redirect keeps its location relative, which http.Redirect would not.
+func redirect(w http.ResponseWriter, location string) {
+	w.Header().Set("Location", location)
+	w.WriteHeader(http.StatusSeeOther)
+}
+
+func actorOf(r *http.Request) string { return "console " + r.RemoteAddr }

@@ -1,0 +1,90 @@
+package demo
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"time"
+
+	"go.uber.org/zap/zapcore"
+
+	"github.com/soapgate/soapgate/internal/message"
+	"github.com/soapgate/soapgate/notification"
+	"github.com/soapgate/soapgate/soap"
+	"github.com/soapgate/soapgate/wsaddr"
+)
+
+// warehouse is the service behind the demo's own traffic. It refuses a few
+// shipments, and is away for six seconds in every twenty.
+func warehouse() http.HandlerFunc {
+	start := time.Now()
+	return func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body) // what is cut short is taken as it is
+		switch {
+		case time.Since(start)%(20*time.Second) > 14*time.Second:
+			w.WriteHeader(http.StatusServiceUnavailable)
+		case bytes.Contains(body, []byte("Atlantis")):
+			fault := (&soap.Fault{Code: soap.Sender, Reason: "no carrier serves Atlantis"}).Message(soap.V12).Encode()
+			fault.SetHeader(w.Header())
+			w.WriteHeader(http.StatusBadRequest)
+			_, _ = fault.WriteTo(w)
+		default:
+			w.WriteHeader(http.StatusAccepted)
+		}
+	}
+}
+
+// traffic gives the console something to show, until ctx ends.
+func (d *demo) traffic(ctx context.Context) {
+	post := func(path string, m *soap.Message, id string) {
+		wsaddr.Write(m, wsaddr.Headers{Version: wsaddr.V10, Action: cmp.Or(m.Action, "urn:example:shipments/Ship"), MessageID: id})
+		encoded := m.Encode()
+		request, _ := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+d.Listen+path, encoded.Reader()) // the gateway listens there
+		encoded.SetHeader(request.Header)
+		request.SetBasicAuth("carrier", d.Password)
+		if response, err := http.DefaultClient.Do(request); err == nil { // the gateway logs a failure
+			_ = response.Body.Close()
+		}
+	}
+	shipment := func(to string) *soap.Message {
+		return soap.NewFromBytes(soap.V12, []byte(`<Ship xmlns="urn:example:shipments"><To>`+to+`</To></Ship>`))
+	}
+	topic, _ := notification.ParseTopic("{urn:example}shipments") // it is well-formed
+	post("/notification", notification.SubscribeForPull{Filter: notification.Filter{Topics: []notification.Expression{topic.Expression()}}}.Message(soap.V12), "")
+	for _, n := range []string{"1", "2", "3", "5", "6", "9"} {
+		m, h := shipment("Bergen"), message.NewHeader()
+		h.Add("CorrelationId", "pallet-17")
+		h.Add("SequenceNo", n)
+		m.AddHeader(h.Element)
+		post("/shipments", m, "urn:example:pallet-17:"+n)
+	}
+	for n := 1; ; n++ {
+		post("/shipments", shipment(cmp.Or(map[int]string{2: "Atlantis", 5: "Atlantis"}[n], "Aarhus")), fmt.Sprint("urn:example:shipment:", n))
+		if n%10 == 1 {
+			payload, _ := notification.FromMessage(shipment("Aarhus"), topic, time.Now())
+			post("/notification", notification.NotifyMessage(soap.V12, notification.Delivery{Notification: payload}), "")
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(50*time.Millisecond + rand.N(300*time.Millisecond)):
+		}
+	}
+}
+
+// Quieten keeps what the demo's own traffic causes out of a log.
+func Quieten(core zapcore.Core) zapcore.Core { return quiet{core} }
+
+type quiet struct{ zapcore.Core }
+
+func (q quiet) With(fields []zapcore.Field) zapcore.Core {
+	if slices.ContainsFunc(fields, func(f zapcore.Field) bool { return f.String == "route/shipments" }) {
+		return zapcore.NewNopCore()
+	}
+	return q.Core.With(fields)
+}

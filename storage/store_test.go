@@ -39,7 +39,9 @@ func TestCommitsAreSynced(t *testing.T) {
 		query, want := "SELECT synchronous || ' ' || journal_mode FROM pragma_synchronous, pragma_journal_mode", "2 wal"
 		if f.options.Postgres != "" {
 			query, want = "SHOW synchronous_commit", "on"
-			f.options.Postgres += "?options=-c%20synchronous_commit%3Doff"
+			f.update(func(tx *Tx) {
+				tx.db.exec("DO $$BEGIN EXECUTE format('ALTER DATABASE %I SET synchronous_commit = off', current_database()); END$$")
+			})
 			f = newFixture(t, f.options)
 		}
 		var got string

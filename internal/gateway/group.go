@@ -17,6 +17,9 @@ import (
 // maxGroup is how many messages a transactional group may have.
 const maxGroup = 1000
 
+// aborted is a Failure.
+const aborted = "its group was aborted"
+
 // group is a correlation group. It is stored, as JSON, in a gate: add fields, and
 // change none.
 type group struct {
@@ -95,10 +98,12 @@ func (c *call) join(tx *storage.Tx, m storage.Message, refusal *soap.Fault) (rec
 	arrival, beyond := g.Judge(place, window)
 	size := int64(m.Body.Size())
 	switch m.Hold = g.Transactional || arrival == wsrm.Early; {
+	case p.Abort && g.Failure == aborted: // its sender has missed the answer
+		return storage.Receipt{Admission: storage.Duplicate}, nil
 	case g.Failure != "":
 		return receipt, message.Fault("CorrelationId", "names a group that has failed: %s. Start afresh with a new one", g.Failure)
 	case p.Abort && g.State != wsrm.Terminated:
-		g.fail(tx, "its group was aborted")
+		g.fail(tx, aborted)
 		receipt, err = c.keep(tx, m, senderFault(0, "it aborted its group"))
 		return receipt, errors.Join(err, g.save(tx, g))
 	case g.Accepted.Contains(place.MessageNumber) && !p.Abort:

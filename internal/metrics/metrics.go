@@ -94,7 +94,9 @@ func Queues(ctx context.Context, store *storage.Store, c *config.Config) (map[st
 	}
 	sums := map[string]storage.Queue{}
 	for _, r := range c.AllRoutes() {
-		sums["route/"+r.Name] = storage.Queue{}
+		if r.Assurance.Durable() {
+			sums["route/"+r.Name] = storage.Queue{}
+		}
 	}
 	for _, q := range list {
 		sum := sums[Label(q.Name)]

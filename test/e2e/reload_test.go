@@ -58,6 +58,7 @@ func TestABadFileLeavesTheOldConfigurationRunning(t *testing.T) {
 		"retention: {history: 1h}\n" + good:                             "needs a restart",
 	} {
 		g.Configure(config)
+		wantEqual(t, "the status", g.Admin(http.MethodPost, "/api/v1/reload").Status, http.StatusUnprocessableEntity)
 		result := g.Run("reload")
 		wantContains(t, "the command's error", result.Stderr, reason)
 		wantEqual(t, "it failed", result.ExitCode != 0, true)
@@ -76,7 +77,7 @@ func TestAReloadReadsCertificatesAndPasswordsAgain(t *testing.T) {
 	g := harness.Start(t, harness.Options{
 		Files: map[string]string{"tls.crt": keys["gateway.crt"], "tls.key": keys["gateway.key"], "password": "old\n"},
 		Config: "tls: {certificate: tls.crt, key: tls.key}\npartners: [{name: dealer, password_file: password}]\nroutes:" +
-			routeTo("orders", backend, "security: {require: [basic]}"),
+			routeTo("orders", backend, "security: {require: [password]}"),
 	})
 	status := func(password string) int {
 		m := placeOrder("1")

@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"bytes"
 	"cmp"
 	"net"
 	"net/url"
@@ -12,9 +13,10 @@ import (
 type DatabaseLink struct {
 	URL string // goes into Options.Database
 
-	mu          sync.Mutex
-	cut, frozen bool
-	connections []net.Conn
+	mu            sync.Mutex
+	cut, frozen   bool
+	commitsToLose int
+	connections   []net.Conn
 }
 
 // StartDatabaseLink starts a working link to the database at a postgres:// URL.
@@ -56,6 +58,19 @@ func (l *DatabaseLink) Freeze() {
 	l.frozen = true
 }
 
+// LoseCommit has the next commit happen, and breaks its connection in place of
+// the answer. It returns a condition that holds from then on.
+func (l *DatabaseLink) LoseCommit() (lost func() bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.commitsToLose++
+	return func() bool {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		return l.commitsToLose == 0
+	}
+}
+
 func (l *DatabaseLink) reset(cut bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -90,6 +105,11 @@ func (l *DatabaseLink) pass(to, from net.Conn) {
 			return
 		}
 		l.mu.Lock()
+		if l.commitsToLose > 0 && bytes.Contains(buffer[:n], []byte("C\x00\x00\x00\x0bCOMMIT\x00")) { // CommandComplete
+			l.commitsToLose--
+			l.mu.Unlock()
+			return
+		}
 		lost = lost || l.frozen
 		l.mu.Unlock()
 		if !lost {

@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"net/http"
 	"os"
 	"os/exec"
@@ -23,6 +24,8 @@ type Options struct {
 	Files map[string]string
 	// Env holds KEY=value pairs, added to the test's environment.
 	Env []string
+	// Binary replaces the soapgate that the harness builds.
+	Binary string
 }
 
 // A Gateway is one node: a folder, two ports and, while it is up, a process.
@@ -123,7 +126,7 @@ func dedent(text string) string {
 // Start runs "soapgate serve" and waits until /readyz answers 200.
 func (g *Gateway) Start() {
 	g.t.Helper()
-	cmd := exec.Command(Binary(g.t), "serve", "--config", g.ConfigFile)
+	cmd := exec.Command(cmp.Or(g.options.Binary, Binary(g.t)), "serve", "--config", g.ConfigFile)
 	cmd.Dir, cmd.Env = g.Dir, environment(g.options.Env)
 	p := StartProcess(g.t, cmd)
 	g.runs, g.killed = append(g.runs, p), false

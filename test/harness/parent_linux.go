@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"os/exec"
 	"syscall"
 )
@@ -8,5 +9,6 @@ import (
 // dieWithParent keeps a test process that panics or times out, and so runs no
 // cleanup, from leaving its children behind.
 func dieWithParent(cmd *exec.Cmd) {
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	cmd.SysProcAttr = cmp.Or(cmd.SysProcAttr, new(syscall.SysProcAttr))
+	cmd.SysProcAttr.Pdeathsig = syscall.SIGKILL
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/cdproto/log"
 	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/cdproto/runtime"
@@ -32,7 +33,7 @@ type browser struct {
 // content security policy blocks.
 func startBrowser(t *testing.T) browser {
 	ctx, cancel := chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(testenv.Program(t, "chromium", "chromium")), chromedp.NoSandbox, chromedp.WSURLReadTimeout(harness.Patience),
+		chromedp.ExecPath(testenv.Program(t, "chromium", "chromium")), chromedp.NoSandbox, chromedp.WindowSize(1280, 800), chromedp.WSURLReadTimeout(harness.Patience),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))...)
 	t.Cleanup(cancel)
 	ctx, cancel = chromedp.NewContext(ctx, chromedp.WithErrorf(func(string, ...any) {}))
@@ -71,12 +72,18 @@ func (b browser) sees(text string) {
 
 func (b browser) signIn(url, token string) {
 	b.t.Helper()
-	b.do(chromedp.Navigate(url), chromedp.SendKeys("[name=token]", token+kb.Enter, chromedp.ByQuery))
+	b.do(chromedp.Navigate(url))
+	b.keys("[name=token]", token+kb.Enter)
+}
+
+func (b browser) keys(selector, keys string) {
+	b.t.Helper()
+	b.do(chromedp.Evaluate(fmt.Sprintf("document.querySelector(%q).focus()", selector), nil), chromedp.KeyEvent(keys))
 }
 
 func (b browser) press(selector string) {
 	b.t.Helper()
-	b.do(chromedp.SendKeys(selector, kb.Enter, chromedp.ByQuery))
+	b.keys(selector, kb.Enter)
 }
 
 func TestAnOperatorFindsAMessageAndRetriesItByKeyboard(t *testing.T) {
@@ -94,8 +101,8 @@ func TestAnOperatorFindsAMessageAndRetriesItByKeyboard(t *testing.T) {
 	b.sees("That is not the admin token")
 	b.signIn(g.AdminURL, g.AdminToken)
 	b.sees("Oldest waiting")
-	b.do(chromedp.KeyEvent("/urn:example:two" + kb.Enter))
-	b.sees("Accepted (UTC)")
+	b.do(input.DispatchKeyEvent(input.KeyDown).WithKey("/").WithText("/"), chromedp.KeyEvent("urn:example:two"+kb.Enter))
+	b.sees("dead-letter")
 	b.press("tbody a")
 	b.sees(markup)
 	b.press("a[href$='#body']")
@@ -104,7 +111,7 @@ func TestAnOperatorFindsAMessageAndRetriesItByKeyboard(t *testing.T) {
 	b.sees("Retried 1 dead letter.")
 	wantContains(t, "the retried message", backend.Wait(4)[3].Body, "two")
 
-	b.do(chromedp.SendKeys("[data-all]", " ", chromedp.ByQuery))
+	b.keys("[data-all]", " ")
 	b.press("[value=discard]")
 	b.sees("Discarded 2 dead letters.")
 	wantContains(t, "the dead letters", fmt.Sprint(g.DeadLetters()), "[]")
@@ -145,7 +152,8 @@ func TestEveryPageFitsWideAndNarrow(t *testing.T) {
 				var overflow int
 				var picture []byte
 				b.do(chromedp.EmulateViewport(width, 760), chromedp.Navigate(console+page),
-					chromedp.Evaluate("document.querySelector('main').ownerDocument.documentElement.scrollWidth - innerWidth", &overflow))
+					chromedp.Evaluate("document.documentElement.scrollWidth - innerWidth", &overflow))
+				b.sees("soapgate")
 				if overflow > 0 {
 					t.Errorf("%s %q is %d pixels wider than %d", name, page, overflow, width)
 				}
@@ -171,6 +179,8 @@ func TestEveryPageFitsWideAndNarrow(t *testing.T) {
 		b.sees("40 s ago") // the charts have filled
 	}
 	var link string
-	b.do(chromedp.Navigate(found[1]+"dead-letters"), chromedp.AttributeValue("tbody a", "href", &link, nil, chromedp.ByQuery))
+	harness.Eventually(t, "a dead letter", func() bool {
+		return chromedp.Run(b.ctx, chromedp.Navigate(found[1]+"dead-letters"), chromedp.Evaluate(`document.querySelector("tbody a").getAttribute("href")`, &link)) == nil
+	})
 	visit("demo", found[1], link+"&body")
 }

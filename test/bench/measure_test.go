@@ -1,0 +1,105 @@
+package bench
+
+import (
+	"cmp"
+	"flag"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/soapgate/soapgate/test/harness"
+)
+
+var (
+	runs    = flag.Int("runs", 5, "measured runs of each contender")
+	runTime = flag.Duration("run-time", 4*time.Second, "about how long a run lasts")
+	warmUp  = flag.Duration("warm-up", 45*time.Second, "the least warm-up of a JVM; it goes on while the rate rises")
+)
+
+// A job is a running contender, and how to load it.
+type job struct {
+	process *harness.Process
+	address string
+	sink    *Sink
+	call    func(c *Caller, n int) error
+	// arrivals is how many orders reach the sink for each call; 0 is 1.
+	arrivals int
+	// prepare, if set, comes before each run.
+	prepare func()
+	jvm     bool
+}
+
+// A result is the medians of some runs.
+type result struct {
+	work, contender       string
+	rate, lowest, highest float64
+	p99, cpu              time.Duration
+	memory                float64 // the peak, in MB
+}
+
+// cpuTime is what a process has used so far.
+func cpuTime(t testing.TB, p *harness.Process) time.Duration {
+	fields := strings.Fields(procFile(t, p, "stat"))
+	user, _ := strconv.Atoi(fields[13])
+	system, _ := strconv.Atoi(fields[14])
+	return time.Duration(user+system) * 10 * time.Millisecond
+}
+
+// memory returns VmHWM or VmRSS, in MB.
+func memory(t testing.TB, p *harness.Process, field string) float64 {
+	kB, _ := strconv.ParseFloat(regexp.MustCompile(field + `:\s*(\d+)`).FindStringSubmatch(procFile(t, p, "status"))[1], 64)
+	return kB * 1024 / 1e6
+}
+
+func procFile(t testing.TB, p *harness.Process, name string) string {
+	data, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", p.PID(), name))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(data)
+}
+
+// run makes some calls, and waits until the sink has all that they lead to.
+func (j job) run(t testing.TB, calls int) result {
+	if j.prepare != nil {
+		j.prepare()
+	}
+	total, before, cpu, start := calls*max(1, j.arrivals), j.sink.Count(), cpuTime(t, j.process), time.Now()
+	latencies := Load(t, j.address, callers, calls, j.call)
+	j.sink.Wait(t, before+total)
+	return result{
+		rate: float64(total) / time.Since(start).Seconds(), p99: latencies[calls*99/100],
+		cpu: (cpuTime(t, j.process) - cpu) / time.Duration(total),
+	}
+}
+
+func (j job) measure(t testing.TB) result {
+	calls, least := callers, *runTime
+	if j.jvm {
+		least = *warmUp
+	}
+	for best, flat, start := 0.0, 0, time.Now(); time.Since(start) < least || j.jvm && flat < 3 && time.Since(start) < 3*least; flat++ {
+		rate := j.run(t, calls).rate
+		if rate > 1.03*best {
+			best, flat = rate, -1
+		}
+		calls = callers * (1 + int(rate*runTime.Seconds())/max(1, j.arrivals)/callers)
+	}
+	var rates []float64
+	var p99s, cpus []time.Duration
+	for range *runs {
+		r := j.run(t, calls)
+		rates, p99s, cpus = append(rates, r.rate), append(p99s, r.p99), append(cpus, r.cpu)
+	}
+	return result{
+		rate: median(rates), lowest: slices.Min(rates), highest: slices.Max(rates), p99: median(p99s), cpu: median(cpus),
+		memory: memory(t, j.process, "VmHWM"),
+	}
+}
+
+func median[T cmp.Ordered](values []T) T { return slices.Sorted(slices.Values(values))[len(values)/2] }

@@ -1,0 +1,163 @@
+// Package crash harms real processes under traffic, while a ledger outside them
+// checks the guarantees. The seed fixes the faults and their lengths, but not
+// the scheduling of processes. A long run:
+//
+//	go test ./test/crash -run Guarantees -v -timeout 2h -faults 200 -messages 500000
+package crash
+
+import (
+	"cmp"
+	"context"
+	"flag"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/soapgate/soapgate/test/harness"
+)
+
+var (
+	seed     = flag.Uint64("seed", 0, "repeat a run; 0 draws a seed")
+	faults   = flag.Int("faults", 0, "go on for this many faults on each database; each kind is done at least once")
+	messages = flag.Int("messages", 0, "go on until this many are acknowledged on each database")
+)
+
+func TestMain(m *testing.M) { harness.Main(m) }
+
+const (
+	concurrency = 16
+	config      = `
+callbacks: {allow: ["%[4]s/"]}
+notification: {retry: &quick {interval: 20ms, max_interval: 100ms}}
+routes:
+  - &route {name: plain, path: /plain, assurance: exactly-once, exchange: one-way, retry: *quick, target: {url: "%[1]s/plain/%[2]d", concurrency: %[3]d}}
+  - {<<: *route, name: lane, path: /lane, ordered: true, target: "%[1]s/lane/%[2]d"}
+  - {<<: *route, name: sequences, path: /sequences, ordered: true}
+  - {<<: *route, name: groups, path: /groups, ordered: true}
+`
+)
+
+type run struct {
+	ledger
+	t        *testing.T
+	ctx      context.Context
+	random   *rand.Rand
+	target   *target
+	nodes    []*harness.Gateway
+	urls     []string
+	postgres *harness.Postgres
+	links    []*harness.DatabaseLink
+
+	client          http.Client
+	turn, refusals  atomic.Int64
+	finishing       atomic.Bool
+	senders, puller sync.WaitGroup
+	slowestTakeover time.Duration
+}
+
+// start runs one node on SQLite, or a cluster of three on Postgres.
+func start(t *testing.T, binary string, cluster bool) *run {
+	drawn := cmp.Or(*seed, rand.Uint64())
+	t.Logf("-seed %d", drawn)
+	r := &run{t: t, random: rand.New(rand.NewPCG(drawn, 0)), ledger: ledger{streams: map[string]*stream{}}}
+	r.ctx, r.violated = context.WithCancel(t.Context())
+	r.client = http.Client{Timeout: 2 * time.Second, Transport: &http.Transport{MaxIdleConnsPerHost: 32}}
+	r.target = startTarget(t, &r.ledger)
+	databases := []string{""}
+	if cluster {
+		r.postgres, databases = harness.StartPostgres(t), nil
+		for i := range 3 {
+			r.links = append(r.links, harness.StartDatabaseLink(t, r.postgres.URL))
+			databases = append(databases, r.links[i].URL)
+		}
+	}
+	for i, database := range databases {
+		r.nodes = append(r.nodes, harness.Start(t, harness.Options{Binary: binary, Database: database, Config: fmt.Sprintf(config, r.target.url, i, concurrency, r.target.consumer)}))
+		r.urls = append(r.urls, r.nodes[i].URL)
+	}
+	r.startTraffic()
+	t.Cleanup(func() { r.senders.Wait(); r.puller.Wait() })
+	return r
+}
+
+// await reports whether condition came to hold. If it never does, that is a violation.
+func (r *run) await(what string, condition func() bool) bool {
+	for deadline := time.Now().Add(2 * harness.Patience); r.ctx.Err() == nil && !condition(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			each, _ := r.count(owed)
+			r.with(func() { r.violate("waited in vain for %s; still owed: %v", what, each) })
+		}
+	}
+	return r.ctx.Err() == nil
+}
+
+// advance waits until a figure of every stream with traffic has grown.
+func (r *run) advance(what string, figure func(*stream) int) {
+	before, _ := r.count(figure)
+	delete(before, "aborted")
+	r.await(what, func() bool {
+		now, _ := r.count(figure)
+		maps.DeleteFunc(before, func(name string, n int) bool { return now[name] > n+5 })
+		return len(before) == 0
+	})
+}
+
+func (r *run) settle() { r.advance("deliveries", (*stream).accounted) }
+
+// harm injects each kind in a drawn order, round after round, and returns the violations.
+func (r *run) harm(kinds []fault, faults, messages int) []string {
+	done := map[string]int{}
+	for n, sent := 0, 0; (n < faults || sent < messages || n == 0) && r.ctx.Err() == nil; _, sent = r.count(acknowledged) {
+		for _, i := range r.random.Perm(len(kinds)) {
+			// Often the next fault strikes before the last one's leases have lapsed.
+			if n++; n == 1 || r.random.IntN(3) == 0 {
+				r.settle()
+			}
+			r.last(time.Second)
+			if r.ctx.Err() != nil {
+				break
+			}
+			if done[kinds[i].name]++; kinds[i].doubt {
+				r.with(func() { r.doubts++ })
+			}
+			kinds[i].inject(r, r.random.IntN(len(r.nodes)))
+			r.target.mood.Store(nil)
+		}
+	}
+	r.settle()
+	r.finishing.Store(true)
+	r.senders.Wait()
+	if r.await("all that was acknowledged", func() bool { _, sum := r.count(owed); return sum == 0 }) {
+		for _, dead := range r.nodes[0].DeadLetters() {
+			if !strings.Contains(dead.String("reason"), "aborted") {
+				r.with(func() { r.violate("a dead letter: %v", dead) })
+			}
+		}
+	}
+	each, sum := r.count(acknowledged)
+	_, repeats := r.count(func(s *stream) int { return s.repeats })
+	_, dropped := r.count(func(s *stream) int { return s.dropped })
+	r.t.Logf("faults: %v\n%d messages: %v\n%d repeats, %d reported as dropped; slowest takeover: %v", done, sum-each["pulled"], each, repeats, dropped, r.slowestTakeover)
+	r.violated()
+	r.puller.Wait()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.violations[:min(5, len(r.violations))])
+}
+
+func TestTheGuaranteesHold(t *testing.T) {
+	for name, own := range map[string][]fault{"sqlite": {fileLimit}, "postgres": clusterFaults} {
+		t.Run(name, func(t *testing.T) {
+			for _, violation := range start(t, "", name == "postgres").harm(slices.Concat(commonFaults, own), *faults, *messages) {
+				t.Error(violation)
+			}
+		})
+	}
+}

@@ -120,6 +120,10 @@ func reliable() []contender {
 			if err != nil {
 				b.Fatal(err)
 			}
+			// CXF's tables have BLOB columns, which it writes as streams of bytes.
+			if out, err := exec.Command(harness.PostgresProgram(b, "psql"), "-c", "CREATE DOMAIN blob AS bytea", u.String()).CombinedOutput(); err != nil {
+				b.Fatalf("%v\n%s", err, out)
+			}
 			password, _ := u.User.Password()
 			return cxf(b, "rm", "jdbc:postgresql://"+u.Host+u.Path+"?"+url.Values{"user": {u.User.Username()}, "password": {password}}.Encode())
 		}},

@@ -87,7 +87,7 @@ func (c *Caller) PostAs(contentType, path string, pieces ...string) (body []byte
 	}
 	status, err := readMessage(c.reader, &c.response)
 	if err == nil && status/100 != 2 {
-		err = fmt.Errorf("HTTP %d %.1500s", status, &c.response)
+		err = fmt.Errorf("HTTP %d %s", status, harness.Content{Body: c.response.String()}.FaultReason())
 	}
 	return c.response.Bytes(), err
 }

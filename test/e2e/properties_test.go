@@ -133,6 +133,7 @@ func TestATransactionalGroupThatFailsReleasesNone(t *testing.T) {
 	}
 	wantAccepted(t, member(t, g, "idle", 3, "transactional last"))
 	wantAccepted(t, member(t, g, "aborted", 2, "transactional abort"))
+	wantAccepted(t, member(t, g, "aborted", 2, "transactional abort"))
 	wantFaultOf(t, member(t, g, "aborted", 3, "transactional last"), 400, "InvalidProperty", "aborted")
 	wantFaultOf(t, member(t, g, "expiring", 2, ""), 400, "InvalidProperty", "all members")
 	short := placeOrder("x").With(harness.Member("expiring", 2, "transactional") + liveFor(300*time.Millisecond))

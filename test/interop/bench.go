@@ -15,7 +15,7 @@ func BenchmarkPeer(t testing.TB, args ...string) *exec.Cmd {
 		javac(t, dir, jars)
 		return dir + ":" + jars
 	})
-	cmd := exec.Command("java", append([]string{"-XX:+UseParallelGC", "-Xmx1g", "-Dfile.encoding=UTF-8", "-cp", classpath, "Peer"}, args...)...)
+	cmd := exec.Command("java", append([]string{"-XX:+UseParallelGC", "-Xmx2g", "-Dfile.encoding=UTF-8", "-cp", classpath, "Peer"}, args...)...)
 	cmd.Dir = t.TempDir()
 	return cmd
 }

@@ -17,6 +17,7 @@ import org.apache.cxf.Bus;
 import org.apache.cxf.BusFactory;
 import org.apache.cxf.jaxws.EndpointImpl;
 import org.apache.cxf.transport.http.HTTPConduitConfigurer;
+import org.apache.cxf.transports.http.configuration.HTTPClientPolicy;
 import org.apache.cxf.ws.addressing.AddressingProperties;
 import org.apache.cxf.ws.addressing.JAXWSAConstants;
 import org.apache.cxf.ws.addressing.WSAddressingFeature;
@@ -53,11 +54,16 @@ public class Peer implements Provider<Source> {
     }
 
     public static void main(String[] args) throws Exception {
-        Logger.getLogger("").setLevel(Level.SEVERE);
+        Logger.getLogger("").setLevel(Level.WARNING);
         System.setProperty("http.maxConnections", "256");
         Bus bus = BusFactory.getDefaultBus();
         bus.setProperty("force.urlconnection.http.conduit", Boolean.valueOf(System.getProperty("urlconnection", "true")));
-        bus.setExtension((name, address, conduit) -> conduit.getClient().setChunkingThreshold(16384), HTTPConduitConfigurer.class);
+        bus.setExtension((name, address, conduit) -> {
+            HTTPClientPolicy policy = new HTTPClientPolicy();
+            policy.setChunkingThreshold(16384);
+            policy.setChunkLength(65536);
+            conduit.setClient(policy);
+        }, HTTPConduitConfigurer.class);
         if (args[2].equals("broker")) {
             var broker = new JaxwsNotificationBroker("broker", new ActiveMQConnectionFactory("vm:(broker:(vm://local)?persistent=false&useJmx=false)"));
             broker.setAddress(args[0] + "/notification");

@@ -34,6 +34,11 @@ groups:
         expr: min by (use) (soapgate_certificate_expiry_timestamp_seconds) - time() < 21 * 86400
         labels: {severity: warning}
         annotations: {summary: "The certificate of {{ $labels.use }} expires within three weeks."}
+      - alert: SoapgateBusNotConsumed
+        expr: sum by (broker, destination) (soapgate_jms_consumers) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "No node consumes {{ $labels.destination }}."}
       - alert: SoapgateReloadRefused
         expr: soapgate_last_reload_successful == 0
         labels: {severity: warning}

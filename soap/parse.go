@@ -67,6 +67,7 @@ func (m *Message) parse(data []byte, ct *contentType, opts ParseOptions) *Fault 
 		return badRequest("the message is empty; a SOAP Envelope was expected")
 	}
 	r := envelopeReader{m: m, text: text, opts: opts, s: xmlscan.NewScanner(text, xmlscan.Options{MaxDepth: opts.MaxDepth})}
+	defer r.s.Release()
 	if fault := r.read(); fault != nil {
 		return fault
 	}

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
+	"math"
 	"time"
 )
 
@@ -197,6 +198,19 @@ func (tx *Tx) Release(id ID) bool {
 	}
 	tx.enqueue(tx.entry(id))
 	return true
+}
+
+// ExpireTogether gives some held messages the earliest of their expiries.
+func (tx *Tx) ExpireTogether(ids []ID) {
+	earliest := int64(math.MaxInt64)
+	for _, id := range ids {
+		earliest = min(earliest, tx.entry(id).expires)
+	}
+	for _, id := range ids {
+		e := tx.entry(id)
+		e.expires = earliest
+		tx.mark(e, moved)
+	}
 }
 
 // Withdraw takes back a withdrawable message that was never sent, and forgets

@@ -3,6 +3,7 @@ package storage
 import (
 	"context"
 	"slices"
+	"sync"
 	"time"
 )
 
@@ -205,11 +206,61 @@ func (tx *Tx) Notes(items []Item) ([][]byte, error) {
 	return result()
 }
 
-// Notes is Tx.Notes outside the write lock. It is ErrNotFound if one is gone.
+// Notes is Tx.Notes outside the write lock. It may be ErrNotFound if one is gone.
 func (s *Store) Notes(ctx context.Context, items []Item) ([][]byte, error) {
+	notes, missing := s.recentNotes.get(items)
+	if len(missing) == 0 {
+		return notes, nil
+	}
 	var result func() ([][]byte, error)
-	if err := s.read(ctx, func(r session) { result = notesOf(r, items) }); err != nil {
+	if err := s.read(ctx, func(r session) { result = notesOf(r, missing) }); err != nil {
 		return nil, err
 	}
-	return result()
+	found, err := result()
+	if err != nil {
+		return nil, err
+	}
+	s.recentNotes.put(missing, found)
+	for i := range notes {
+		if notes[i] == nil {
+			notes[i], found = found[0], found[1:]
+		}
+	}
+	return notes, nil
+}
+
+// noteCache spares each reader of a note but the first its query. A note never
+// changes, and its id is not used again.
+type noteCache struct {
+	mu   sync.Mutex
+	data map[int64][]byte
+	size int
+}
+
+const noteCacheSize = 2 << 20
+
+func (c *noteCache) get(items []Item) (notes [][]byte, missing []Item) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	notes = make([][]byte, len(items))
+	for i, item := range items {
+		if notes[i] = c.data[item.note]; notes[i] == nil {
+			missing = append(missing, item)
+		}
+	}
+	return notes, missing
+}
+
+func (c *noteCache) put(items []Item, notes [][]byte) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for i, note := range notes {
+		if len(note) > noteCacheSize/8 || c.data[items[i].note] != nil {
+			continue
+		}
+		if c.size += len(note); c.size > noteCacheSize || c.data == nil {
+			c.data, c.size = map[int64][]byte{}, len(note)
+		}
+		c.data[items[i].note] = note
+	}
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -25,6 +26,7 @@ type sqlite struct {
 	readers    *sql.DB
 	conn       *sql.Conn
 	statements map[string]*sql.Stmt // of conn
+	reads      sync.Map             // the same, of readers, which close them
 }
 
 func openSQLite(ctx context.Context, dir string) (_ database, version int64, err error) {
@@ -102,14 +104,22 @@ func (db *sqlite) unavailable(error) bool { return false }
 
 func (db *sqlite) warnings(context.Context) ([]string, error) { return nil, nil }
 
-func (db *sqlite) reader(ctx context.Context) session {
+// reader and begin drop the context: the driver spends a goroutine on each
+// statement that could be cancelled, and a local file does not hang.
+func (db *sqlite) reader(context.Context) session {
 	return &sqliteSession{open: func(query string, args []any) (*sql.Rows, error) {
-		return db.readers.QueryContext(ctx, query, args...)
+		statement, ok := db.reads.Load(query)
+		if !ok {
+			prepared, err := db.readers.Prepare(query)
+			if err != nil {
+				return nil, err
+			}
+			statement, _ = db.reads.LoadOrStore(query, prepared)
+		}
+		return statement.(*sql.Stmt).Query(args...)
 	}}
 }
 
-// begin drops the context: the driver spends a goroutine on each statement
-// that could be cancelled, and a local file does not hang.
 func (db *sqlite) begin(_ context.Context, h *head) (transaction, error) {
 	t := &sqliteTransaction{db: db}
 	t.open = func(query string, args []any) (*sql.Rows, error) {

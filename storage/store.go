@@ -75,6 +75,7 @@ type Store struct {
 	steps        chan *step
 	watchers     watchers
 	feedWatchers feedWatchers
+	recentNotes  noteCache
 	dropped      atomic.Int64
 	onDue        atomic.Pointer[func(queue string)]
 

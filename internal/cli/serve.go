@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 	"time"
 
@@ -41,6 +42,9 @@ what was acknowledged is kept.`,
 		} else if c.File == "" {
 			remark(cmd, "There is no %s, so this runs the notification broker alone, for loopback.", defaultConfig)
 		}
+		// The live heap is a few megabytes, so the collector would run all the time.
+		// This counts as live, and being untouched takes no memory itself.
+		defer runtime.KeepAlive(make([]byte, 8<<20))
 		hangUps := make(chan os.Signal, 1)
 		signal.Notify(hangUps, syscall.SIGHUP)
 		s, err := server.Start(cmd.Context(), c, newLogger(c.Log))

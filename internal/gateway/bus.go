@@ -148,13 +148,22 @@ func (t *busTarget) Deliver(ctx context.Context, batch []*dispatch.Job) []dispat
 		return []dispatch.Result{t.rejected(job, err.Error())}
 	}
 	if m.ID = job.Key; !mt.Origin.OneWay {
-		m.CorrelationID = cmp.Or(m.CorrelationID, job.Key)
+		if m.CorrelationID == "" || t.buses[target.Broker].Profile == "" && t.contested(ctx, job.ID, m.CorrelationID) {
+			m.CorrelationID = job.Key
+		}
 	}
 	result := t.sendToBus(ctx, t.buses[target.Broker], m, t.route.of(mt.Origin.Partner).Retry.Timeout)
 	if !mt.Origin.OneWay {
 		result.Await = target.ReplyTimeout
 	}
 	return []dispatch.Result{result}
+}
+
+// contested reports whether an earlier request may wait under a correlation id.
+func (t *busTarget) contested(ctx context.Context, id storage.ID, correlationID string) bool {
+	const limit = 1000
+	records, err := t.store.Records(ctx, storage.Filter{MessageID: replyAlias(t.route.Target.JMS, correlationID), Limit: limit})
+	return err != nil || len(records) == limit || slices.ContainsFunc(records, func(r *storage.Record) bool { return r.ID < id && r.Body != nil })
 }
 
 // busAddress stands in a ReplyTo for the JMSReplyTo of a message from a bus. No

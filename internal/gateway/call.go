@@ -39,6 +39,8 @@ type call struct {
 	secured *wssec.Result // nil unless it was authenticated
 	undone  bool          // it was taken, and has turned out not to be processed
 	fromBus bool
+	// fence, if set, must hold in the commit that takes the message.
+	fence func(*storage.Tx) bool
 	// receipt goes to its sender once the message is stored, and aliases find it.
 	receipt *storage.Message
 	aliases []string

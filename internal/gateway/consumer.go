@@ -19,6 +19,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/beevik/etree"
+	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 	"golang.org/x/time/rate"
 
@@ -43,6 +44,7 @@ type consumer struct {
 	replies bool
 	name    string
 	noisy   rate.Sometimes
+	gauge   prometheus.Gauge
 }
 
 // consumers returns a chore for each.
@@ -50,6 +52,7 @@ func (g *Gateway) consumers() (chores []func(context.Context) (bool, error)) {
 	named := map[string]bool{}
 	add := func(c *consumer, identity ...string) {
 		c.name, c.noisy = hashOf(append(identity, c.bus.Name, c.Destination)...), rate.Sometimes{Interval: time.Minute}
+		c.gauge = g.metrics.Consumers.WithLabelValues(c.bus.Name, c.Destination)
 		if !named[c.name] {
 			named[c.name], chores = true, append(chores, c.run)
 		}
@@ -80,6 +83,12 @@ func (c *consumer) lease(ctx context.Context) (held bool, err error) {
 	return held && err == nil, err
 }
 
+// holds is false for a node that has been taken over, perhaps while it was paused.
+func (c *consumer) holds(tx *storage.Tx) bool {
+	row := tx.Gate(consumerGate + c.name)
+	return row != nil && string(row.State) == c.node
+}
+
 // run consumes for as long as it has the lease and the connection.
 func (c *consumer) run(ctx context.Context) (bool, error) {
 	if held, err := c.lease(ctx); !held {
@@ -97,11 +106,13 @@ func (c *consumer) run(ctx context.Context) (bool, error) {
 			}
 		}
 	})
-	source, log := jms.Source{Destination: c.Destination, Selector: c.Selector}, c.log.With(zap.String("broker", c.bus.Name), zap.String("destination", c.Destination))
-	if c.Durable && strings.HasPrefix(c.Destination, "topic:") {
-		source.Subscription = c.store.Name() + "-" + c.name[:12]
+	source := jms.Source{
+		Destination: c.Destination, Selector: c.Selector, Name: c.store.Name() + "-" + c.name[:12],
+		Durable: c.Durable && strings.HasPrefix(c.Destination, "topic:"),
 	}
-	err := c.bus.client.Consume(ctx, source, func() { log.Info("consuming") }, func(m jms.Message) error {
+	log := c.log.With(zap.String("broker", c.bus.Name), zap.String("destination", c.Destination), zap.String("client_id", source.Name))
+	var connected bool
+	err := c.bus.client.Consume(ctx, source, func() { connected = true; c.gauge.Inc(); log.Info("consuming") }, func(m jms.Message) error {
 		// Waiting here keeps the order, and spares the message the broker's limit on redeliveries.
 		for err := c.take(ctx, m); err != nil; err = c.take(ctx, m) {
 			c.noisy.Do(func() { log.Warn("a message from the bus has to wait", zap.Error(err)) })
@@ -113,6 +124,9 @@ func (c *consumer) run(ctx context.Context) (bool, error) {
 		}
 		return nil
 	})
+	if connected {
+		c.gauge.Dec()
+	}
 	if ctx.Err() == nil {
 		c.noisy.Do(func() { log.Warn("cannot consume; trying again", zap.Error(err)) })
 	}
@@ -126,7 +140,7 @@ func (c *consumer) take(ctx context.Context, m jms.Message) error {
 	if collection := m.Properties[jms.CollectionProperty]; collection != "" && len(c.Collections) > 0 && !slices.Contains(c.Collections, collection) {
 		return nil
 	}
-	in := &call{Gateway: c.Gateway, endpoint: c.route.endpoint, route: c.route, partner: c.Partner, fromBus: true, w: httptest.NewRecorder()}
+	in := &call{Gateway: c.Gateway, endpoint: c.route.endpoint, route: c.route, partner: c.Partner, fromBus: true, fence: c.holds, w: httptest.NewRecorder()}
 	in.r = (&http.Request{URL: &url.URL{Path: in.endpoint.path}, Header: http.Header{}, Host: c.config.Listen}).WithContext(ctx)
 	refusal := c.translate(&in.request, m)
 	switch {
@@ -138,7 +152,9 @@ func (c *consumer) take(ctx context.Context, m jms.Message) error {
 		refusal = errors.New("it is the reply to no request that is known")
 	default:
 		in.endpoint.identify(&in.request)
-		if refusal = in.deliverPlain(); refusal == nil || asFault(refusal).Code != soap.Sender && asFault(refusal).Status != 0 {
+		// Waiting for a group's window is no use: what it lacks is behind this message.
+		if refusal = in.deliverPlain(); refusal == nil ||
+			asFault(refusal).Code != soap.Sender && asFault(refusal).Status != 0 && !errors.Is(refusal, errBeyondWindow) {
 			return refusal
 		}
 	}

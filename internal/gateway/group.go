@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/soapgate/soapgate/internal/message"
 	"github.com/soapgate/soapgate/soap"
@@ -17,8 +16,11 @@ import (
 // maxGroup is how many messages a transactional group may have.
 const maxGroup = 1000
 
-// aborted is a Failure.
-const aborted = "its group was aborted"
+// Some of a group's Failures.
+const (
+	aborted = "its group was aborted"
+	spoilt  = "a member of its group was refused or has expired"
+)
 
 // group is a correlation group. It is stored, as JSON, in a gate: add fields, and
 // change none.
@@ -36,7 +38,7 @@ func (c *call) groupName() string {
 	if c.properties.Group() == "" {
 		return ""
 	}
-	return groupGate + hashOf(c.partner, c.endpoint.path, c.properties.Group())
+	return groupGate + hashOf(c.partner, c.endpoint.path, c.properties.Group(), c.properties.Stage)
 }
 
 // loadGroup returns nil if row is. It ends a group whose time is up.
@@ -88,7 +90,17 @@ func (c *call) join(tx *storage.Tx, m storage.Message, refusal *soap.Fault) (rec
 	if place.MessageNumber < g.Accepted.Max() || g.Transactional && len(g.Accepted) > 0 || p.Abort {
 		m.MaxBacklog = 0 // or those that wait for it could keep it out for ever
 	}
-	if receipt = tx.Admits(&m); receipt.Admission != storage.Stored && refusal == nil {
+	// An unnumbered member leaves no gap, so the rest would seem to be all.
+	spoil := func() error {
+		if !g.Transactional || p.SequenceNo != 0 || g.State == wsrm.Terminated {
+			return nil
+		}
+		g.fail(tx, spoilt)
+		return g.save(tx, g)
+	}
+	if receipt = tx.Admits(&m); receipt.Admission == storage.Conflict && refusal == nil {
+		return receipt, spoil()
+	} else if receipt.Admission != storage.Stored && refusal == nil {
 		return receipt, nil
 	}
 	window := limits.Window
@@ -115,7 +127,7 @@ func (c *call) join(tx *storage.Tx, m storage.Message, refusal *soap.Fault) (rec
 	case p.Transactional != g.Transactional:
 		return receipt, message.Fault("Flags", "must have transactional on all members of a group, or on none")
 	case g.Transactional && (place.MessageNumber > maxGroup || g.row.Bytes+size > limits.MaxHeldPerSequence):
-		return receipt, message.Fault("CorrelationId", "names a group that is too large: the limits are %d members and %d bytes", maxGroup, limits.MaxHeldPerSequence)
+		return receipt, cmp.Or(spoil(), error(message.Fault("CorrelationId", "names a group that is too large: the limits are %d members and %d bytes", maxGroup, limits.MaxHeldPerSequence)))
 	case arrival == wsrm.Dropped || m.Hold && !g.hasRoom(tx, size, limits):
 		return receipt, later(fmt.Sprintf("The group has no room for it before message %d comes.", g.Delivered()+1))
 	}
@@ -149,10 +161,14 @@ func (g *group) release(tx *storage.Tx, due wsrm.Range) {
 		return
 	} else if g.Transactional {
 		due = wsrm.Range{Lower: 1, Upper: g.Last}
-		if slices.ContainsFunc(tx.Items(g.row, 1, g.Last), func(item storage.GateItem) bool { return !tx.Held(item.Message) }) {
-			g.fail(tx, "a member of its group was refused or has expired")
-			return
+		var members []storage.ID
+		for _, item := range tx.Items(g.row, 1, g.Last) {
+			if members = append(members, item.Message); !tx.Held(item.Message) {
+				g.fail(tx, spoilt)
+				return
+			}
 		}
+		tx.ExpireTogether(members)
 	}
 	if g.drain(tx, due, func(id storage.ID) { tx.Release(id) }); whole {
 		g.end(tx, wsrm.Terminated, "")
@@ -163,7 +179,7 @@ func (g *group) release(tx *storage.Tx, due wsrm.Range) {
 // as a dead letter, so that it leaves no gap. It returns the refusal.
 func (c *call) refuseMember(refusal error) error {
 	f := asFault(refusal)
-	if c.groupName() == "" || c.properties.SequenceNo == 0 || f.Code != soap.Sender ||
+	if c.groupName() == "" || c.properties.SequenceNo == 0 && !c.properties.Transactional || f.Code != soap.Sender ||
 		c.endpoint.durable == nil || c.route != nil && (!c.route.stores() || !c.admitted()) {
 		return refusal
 	}

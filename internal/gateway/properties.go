@@ -59,8 +59,8 @@ func (c *call) applyProperties() error {
 	case p.Acknowledge && !stored:
 		return message.Fault("Flags", "asks for a receipt, but a best-effort route commits nothing")
 	}
-	if p.Transactional {
-		hop.CorrelationID = derivedID(hop.Node, c.groupName())
+	if c.groupName() != "" {
+		hop.CorrelationID = derivedID(c.store.Name(), c.groupName())
 	}
 	if err := c.prepareReceipt(hop); err != nil {
 		return err
@@ -70,7 +70,9 @@ func (c *call) applyProperties() error {
 		if p.ID == "" {
 			header.AddUnlessEmpty("Id", c.wsa.MessageID)
 		}
-		header.AddUnlessEmpty("CorrelationId", hop.CorrelationID)
+		if p.Transactional {
+			header.AddUnlessEmpty("CorrelationId", hop.CorrelationID)
+		}
 		header.AddHop(hop)
 	}
 	return nil

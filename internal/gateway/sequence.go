@@ -91,7 +91,10 @@ func (c *call) step(reads storage.Reads, f func(*storage.Tx) error) error {
 	var fault *soap.Fault
 	reads.Marks = c.replay.keys
 	err := c.store.Update(c.r.Context(), reads, func(tx *storage.Tx) error {
-		fault = nil
+		if fault = nil; c.fence != nil && !c.fence(tx) {
+			fault = c.unavailable(nil, "Another node has taken over.")
+			return nil
+		}
 		if err := f(tx); !errors.As(err, &fault) {
 			return err
 		}

@@ -211,21 +211,24 @@ func decode(in *amqp.Message) Message {
 // Source is what to consume.
 type Source struct {
 	Destination, Selector string
-	// Subscription, if set, makes that of a topic durable under this name.
-	Subscription string
+	// Name is the client's id. The broker lets only one connection have it, so no
+	// consumer overtakes the messages that another has been sent.
+	Name string
+	// Durable makes the subscription to a topic outlast the connection.
+	Durable bool
 }
 
 // Consume calls take for each message, in order, and acknowledges it if that
 // returns nil. It returns at the first error; the broker keeps the rest.
 func (o Options) Consume(ctx context.Context, s Source, ready func(), take func(Message) error) error {
-	conn, session, err := o.connect(ctx, s.Subscription)
+	conn, session, err := o.connect(ctx, s.Name)
 	if err != nil {
 		return err
 	}
 	// Closing the receiver would end a durable subscription.
 	defer conn.Close()
-	options := &amqp.ReceiverOptions{Credit: 32, Name: s.Subscription}
-	if s.Subscription != "" {
+	options := &amqp.ReceiverOptions{Credit: 32, Name: s.Name}
+	if s.Durable {
 		options.SourceDurability, options.SourceExpiryPolicy = amqp.DurabilityUnsettledState, amqp.ExpiryPolicyNever
 	}
 	if s.Selector != "" {

@@ -50,6 +50,9 @@ type Properties struct {
 	User       []notification.UserProperty
 	TimeToLive time.Time
 	Hops       []Hop
+	// Stage is the id of the group at the gateway before, which tells it from
+	// others that have the same CorrelationId.
+	Stage string
 
 	Guaranteed, Acknowledge, Transactional, Last, Abort bool
 
@@ -175,7 +178,7 @@ func (p *Properties) read(el *etree.Element) (problem string) {
 		if hop.Time, problem = readTime(el.SelectAttrValue("time", "")); hop.Node == "" {
 			return "has no node"
 		}
-		p.Hops = append(p.Hops, hop)
+		p.Hops, p.Stage = append(p.Hops, hop), hop.CorrelationID
 	}
 	return problem
 }

@@ -25,6 +25,8 @@ type Metrics struct {
 	requests *prometheus.CounterVec
 	duration *prometheus.HistogramVec
 	tries    *prometheus.CounterVec
+	// Consumers counts this node's JMS consumers that are connected.
+	Consumers *prometheus.GaugeVec
 	// Reloaded is 1 unless the last reload was refused.
 	Reloaded prometheus.Gauge
 	// Answered and Delivered are totals, for the console.
@@ -54,10 +56,13 @@ func New(store *storage.Store, current func() *config.Config) *Metrics {
 		tries: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "soapgate_tries_total", Help: "Tries to deliver a stored message, by queue and verdict.",
 		}, []string{"queue", "verdict"}),
+		Consumers: prometheus.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "soapgate_jms_consumers", Help: "This node's connected consumers, by JMS broker and destination.",
+		}, []string{"broker", "destination"}),
 		Reloaded: prometheus.NewGauge(prometheus.GaugeOpts{Name: "soapgate_last_reload_successful", Help: "0 if the last reload was refused."}),
 	}
 	m.Reloaded.Set(1)
-	m.registry.MustRegister(m.requests, m.duration, m.tries, m.Reloaded, state{store, current},
+	m.registry.MustRegister(m.requests, m.duration, m.tries, m.Consumers, m.Reloaded, state{store, current},
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{Namespace: "soapgate"}),
 		prometheus.NewCounterFunc(prometheus.CounterOpts{
 			Name: "soapgate_notifications_dropped_total", Help: "Notifications that subscribers have missed.",

@@ -7,7 +7,10 @@
 // refuses document type declarations.
 package xmlscan
 
-import "errors"
+import (
+	"errors"
+	"sync"
+)
 
 // DefaultMaxDepth is the nesting limit when Options.MaxDepth is zero.
 const DefaultMaxDepth = 256
@@ -104,9 +107,18 @@ type Scanner struct {
 	rawRoom  [8]rawAttr
 }
 
+var scanners = sync.Pool{New: func() any { return new(Scanner) }}
+
+// Release is optional. It lets a later NewScanner reuse s, and what it returned.
+func (s *Scanner) Release() {
+	*s = Scanner{}
+	scanners.Put(s)
+}
+
 // NewScanner returns a scanner before the first token of data, which is UTF-8.
 func NewScanner(data []byte, opts Options) *Scanner {
-	s := &Scanner{data: data, maxDepth: opts.MaxDepth, fragment: opts.Fragment}
+	s := scanners.Get().(*Scanner)
+	s.data, s.maxDepth, s.fragment = data, opts.MaxDepth, opts.Fragment
 	if s.maxDepth <= 0 {
 		s.maxDepth = DefaultMaxDepth
 	}

@@ -165,6 +165,12 @@ func signing(size int) []contender {
 			},
 		}
 	}
+	cxf := func(engine string) contender {
+		return contender{"CXF with WSS4J, " + engine, func(b *testing.B) job {
+			harness.Keys(b, "gateway", "dealer")
+			return work(b).onCXF(b, "sign", harness.KeyPath(b, "gateway")+","+harness.KeyPath(b, "dealer"), engine)
+		}}
+	}
 	return []contender{
 		{"soapgate", func(b *testing.B) job {
 			j := work(b)
@@ -174,10 +180,7 @@ func signing(size int) []contender {
 					fmt.Sprintf(routeByAction, j.sink.URL, "security: {require: [signature], allow_replays: true, sign_responses: {parts: [body, timestamp]}}"),
 			}))
 		}},
-		{"CXF with WSS4J", func(b *testing.B) job {
-			harness.Keys(b, "gateway")
-			return work(b).onCXF(b, "sign", harness.KeyPath(b, "gateway")+","+harness.KeyPath(b, "dealer"))
-		}},
+		cxf("DOM"), cxf("StAX"),
 	}
 }
 

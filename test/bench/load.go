@@ -127,6 +127,8 @@ func Load(t testing.TB, address string, callers, total int, call func(c *Caller,
 type Sink struct {
 	URL   string
 	count atomic.Int64
+	// Connections shows whether a contender keeps them.
+	Connections atomic.Int64
 }
 
 // orderMark begins each order.
@@ -147,6 +149,7 @@ func StartSink(t testing.TB, address, reply string) *Sink {
 	s := &Sink{URL: "http://" + address}
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			s.Connections.Add(1)
 			go s.serve(conn, answer)
 		}
 	}()

@@ -18,7 +18,7 @@ import (
 var (
 	runs    = flag.Int("runs", 5, "measured runs of each contender")
 	runTime = flag.Duration("run-time", 4*time.Second, "about how long a run lasts")
-	warmUp  = flag.Duration("warm-up", 45*time.Second, "the least warm-up of a JVM; it goes on while the rate rises")
+	warmUp  = flag.Duration("warm-up", 45*time.Second, "how long a JVM is warmed by one caller; then by all, while its rate rises")
 )
 
 // A job is a running contender, and how to load it.
@@ -65,7 +65,7 @@ func procFile(t testing.TB, p *harness.Process, name string) string {
 }
 
 // run makes some calls, and waits until the sink has all that they lead to.
-func (j job) run(t testing.TB, calls int) result {
+func (j job) run(t testing.TB, callers, calls int) result {
 	if j.prepare != nil {
 		j.prepare()
 	}
@@ -81,10 +81,14 @@ func (j job) run(t testing.TB, calls int) result {
 func (j job) measure(t testing.TB) result {
 	calls, least := callers, *runTime
 	if j.jvm {
-		least = *warmUp
+		// One caller leaves a core to the compiler, which 64 would starve.
+		for start := time.Now(); time.Since(start) < *warmUp; {
+			j.run(t, 1, 1000/max(1, j.arrivals))
+		}
+		least = *warmUp / 2
 	}
 	for best, flat, start := 0.0, 0, time.Now(); time.Since(start) < least || j.jvm && flat < 3 && time.Since(start) < 3*least; flat++ {
-		rate := j.run(t, calls).rate
+		rate := j.run(t, callers, calls).rate
 		if rate > 1.03*best {
 			best, flat = rate, -1
 		}
@@ -93,9 +97,10 @@ func (j job) measure(t testing.TB) result {
 	var rates []float64
 	var p99s, cpus []time.Duration
 	for range *runs {
-		r := j.run(t, calls)
+		r := j.run(t, callers, calls)
 		rates, p99s, cpus = append(rates, r.rate), append(p99s, r.p99), append(cpus, r.cpu)
 	}
+	t.Logf("%d connections for %d orders", j.sink.Connections.Load(), j.sink.Count())
 	return result{
 		rate: median(rates), lowest: slices.Min(rates), highest: slices.Max(rates), p99: median(p99s), cpu: median(cpus),
 		memory: memory(t, j.process, "VmHWM"),

@@ -144,6 +144,47 @@ func TestATransactionalGroupThatFailsReleasesNone(t *testing.T) {
 	wantArrivals(t, g, backend)
 }
 
+func TestAnUnnumberedGroupWithARefusedMemberReleasesNone(t *testing.T) {
+	begin(t)
+	backend := harness.StartBackend(t, nil)
+	g := startOrders(t, "", backend, durableOneWay, "reliable_messaging: {max_held_per_sequence: 8KiB}")
+	for group, spoil := range map[string]func(m, first *harness.Message){
+		"callback": func(m, _ *harness.Message) { m.ReplyTo = backend.URL },
+		"size":     func(m, _ *harness.Message) { m.Body = placeBody(strings.Repeat("x", 9000)) },
+		"id":       func(m, first *harness.Message) { m.MessageID = first.MessageID },
+	} {
+		part := func(text, flags string) harness.Message {
+			return placeOrder(text).With("<m:CorrelationId>" + group + "</m:CorrelationId><m:Flags>transactional " + flags + "</m:Flags>")
+		}
+		first, second := part("debit", ""), part("fee", "")
+		spoil(&second, &first)
+		wantAccepted(t, g.Post("/orders", first))
+		wantEqual(t, group, g.Post("/orders", second).Status, 400)
+		g.Post("/orders", part("credit", "last"))
+		waitForState(t, g, first, "dead-letter")
+	}
+	wantArrivals(t, g, backend)
+}
+
+func TestAReleasedGroupExpiresTogether(t *testing.T) {
+	begin(t)
+	g := startOrders(t, "", harness.NewBackend(t, nil), durableOneWay)
+	wantAccepted(t, member(t, g, "a", 2, "transactional last"))
+	wantAccepted(t, g.Post("/orders", placeOrder("x").With(harness.Member("a", 1, "transactional")+liveFor(3*time.Second))))
+	g.WaitDeadLetters(2)
+}
+
+func TestGroupsWithOneIDStayApartAtTheNextGateway(t *testing.T) {
+	begin(t)
+	backend := harness.StartBackend(t, nil)
+	next := startOrders(t, "", backend, durableOneWay)
+	g := harness.Start(t, harness.Options{Config: fmt.Sprintf("routes: [{name: a, path: /a, %s, target: %q}, {name: b, path: /b, %[1]s, target: %[2]q}]", durableOneWay, next.URL+"/orders")})
+	for i, path := range []string{"/a", "/b"} {
+		wantAccepted(t, g.Post(path, placeOrder(path).With(harness.Member("same", 1, "last"))))
+		backend.Wait(i + 1)
+	}
+}
+
 // Each gateway is killed after each of the members, in turn.
 func TestGroupsSurviveKillsThroughTwoGateways(t *testing.T) {
 	begin(t)

@@ -19,7 +19,7 @@ import (
 // startNginx runs deploy/nginx.conf, with the test's addresses and less patience.
 func startNginx(t *testing.T, address string, nodes []*harness.Gateway) {
 	dir, key := t.TempDir(), harness.KeyPath(t, "gateway")
-	changes := []string{"listen 443", "listen " + address, "/etc/ssl/gateway", key, "130s", "3s"}
+	changes := []string{"listen 443", "listen " + address, "/etc/ssl/gateway", key, "130s", "3s", "error timeout;", "error timeout non_idempotent;"}
 	for i, node := range nodes {
 		changes = append(changes, fmt.Sprintf("10.0.0.%d:8080", i+1), node.Address)
 	}

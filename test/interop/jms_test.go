@@ -6,8 +6,10 @@ import (
 	"net/http"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -137,6 +139,19 @@ routes:
 	if got := inbox.Wait(2); got[0].Payload().Tag+got[1].Payload().Tag+got[1].RelatesTo() != "ABurn:2" {
 		t.Errorf("the inbox got %v", got)
 	}
+	var shared []string // two requests under one correlation id, answered last first
+	for _, id := range []string{"urn:first", "urn:second"} {
+		note.MessageID = id
+		g.Post("/ask", note.With("<m:CorrelationId>shared</m:CorrelationId>"))
+		shared = append(shared, java.receive("queue://ask", "", nil)["JMSCorrelationID"])
+	}
+	java.send("queue://replies", "<second/>", "JMSCorrelationID="+shared[1])
+	java.send("queue://replies", "<first/>", "JMSCorrelationID="+shared[0])
+	for _, r := range inbox.Wait(4)[2:] {
+		if r.RelatesTo() != "urn:"+r.Payload().Tag {
+			t.Errorf("%s got %s", r.RelatesTo(), r.Payload().Tag)
+		}
+	}
 	note.MessageID = "urn:unanswered"
 	g.Post("/all", note)
 
@@ -161,6 +176,41 @@ routes:
 	}
 	if state := g.Messages("urn:2")[0].String("state"); state != "delivered" {
 		t.Errorf("the request that had replies is %s", state)
+	}
+}
+
+func TestTheBusKeepsItsOrderThroughReloadsAndAPause(t *testing.T) {
+	Require(t)
+	t.Parallel()
+	const total = 600
+	bus, backend := startActiveMQ(t), harness.StartBackend(t, nil)
+	java := bus.client()
+	java.send("queue://q", harness.Message{Body: "<FarAhead/>"}.With(harness.Member("z", 99999, "")).Envelope())
+	for n := range total {
+		java.send("queue://q", fmt.Sprint("<N>", n, "</N>"))
+	}
+	g := harness.Start(t, harness.Options{Database: testenv.Postgres(t), Config: bus.config() + `consume: [{destination: "queue://q", route: in}]}
+routes: [{name: in, path: /in, assurance: exactly-once, ordered: true, target: "` + backend.URL + `"}]`})
+	for range 3 {
+		backend.Wait(backend.Count() + 20)
+		g.Admin(http.MethodPost, "/api/v1/reload")
+	}
+	backend.Wait(backend.Count() + 20)
+	g.Process().Signal(syscall.SIGSTOP)
+	other := g.StartNode()
+	other.Process().WaitOutput("consum") // it has the lease, whatever the broker says
+	g.Process().Signal(syscall.SIGCONT)
+	for seen, next := 0, 0; next < total; {
+		for _, r := range backend.Wait(seen + 1)[seen:] {
+			if n, _ := strconv.Atoi(r.Text("//N")); n > next {
+				t.Fatalf("%d came before %d", n, next)
+			} else if seen++; n == next {
+				next++
+			}
+		}
+	}
+	if dead := fmt.Sprint(other.DeadLetters()); !strings.Contains(dead, "no room") {
+		t.Errorf("dead letters: %s", dead)
 	}
 }
 

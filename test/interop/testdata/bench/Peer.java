@@ -27,10 +27,12 @@ import org.apache.cxf.ws.rm.feature.RMFeature;
 import org.apache.cxf.ws.rm.persistence.jdbc.RMTxStore;
 import org.apache.cxf.ws.security.wss4j.WSS4JInInterceptor;
 import org.apache.cxf.ws.security.wss4j.WSS4JOutInterceptor;
+import org.apache.cxf.ws.security.wss4j.WSS4JStaxInInterceptor;
+import org.apache.cxf.ws.security.wss4j.WSS4JStaxOutInterceptor;
 import org.apache.cxf.wsn.services.JaxwsNotificationBroker;
 
 /**
- * CXF as a gateway: Peer ORIGIN TARGET route | rm [JDBC-URL] | sign KEYS | broker.
+ * CXF as a gateway: Peer ORIGIN TARGET route | rm [JDBC-URL] | sign KEYS DOM|StAX | broker.
  * It streams payloads, binds none to classes, logs nothing, and keeps connections.
  */
 @WebServiceProvider
@@ -57,7 +59,7 @@ public class Peer implements Provider<Source> {
         Logger.getLogger("").setLevel(Level.WARNING);
         System.setProperty("http.maxConnections", "256");
         Bus bus = BusFactory.getDefaultBus();
-        bus.setProperty("force.urlconnection.http.conduit", Boolean.valueOf(System.getProperty("urlconnection", "true")));
+        bus.setProperty("force.urlconnection.http.conduit", true);
         bus.setExtension((name, address, conduit) -> {
             HTTPClientPolicy policy = new HTTPClientPolicy();
             policy.setChunkingThreshold(16384);
@@ -89,7 +91,7 @@ public class Peer implements Provider<Source> {
         endpoint.setServiceName(name);
         endpoint.setEndpointName(port);
         endpoint.getFeatures().add(new WSAddressingFeature());
-        endpoint.getProperties().put("source-preferred-format", System.getProperty("format", "stax"));
+        endpoint.getProperties().put("source-preferred-format", "stax");
         if (oneWay) {
             RMFeature feature = new RMFeature();
             if (args.length > 3) {
@@ -102,7 +104,7 @@ public class Peer implements Provider<Source> {
             RMManager manager = bus.getExtension(RMManager.class);
             manager.getConfiguration().setDeliveryAssurance(RMConfiguration.DeliveryAssurance.EXACTLY_ONCE);
             endpoint.getFeatures().add(feature);
-            endpoint.getProperties().put("org.apache.cxf.interceptor.OneWayProcessorInterceptor.USE_ORIGINAL_THREAD", Boolean.getBoolean("inline"));
+            endpoint.getProperties().put("org.apache.cxf.interceptor.OneWayProcessorInterceptor.USE_ORIGINAL_THREAD", true);
         } else if (args[2].equals("sign")) {
             Map<String, Object> keys = new HashMap<>();
             Keys.configure(keys, args[3]);
@@ -113,8 +115,9 @@ public class Peer implements Provider<Source> {
                     "signatureDigestAlgorithm", "http://www.w3.org/2001/04/xmlenc#sha256",
                     "signatureParts", "{}{http://www.w3.org/2003/05/soap-envelope}Body;"
                             + "{}{http://docs.oasis-open.org/wss/2004/01/oasis-200401-wss-wssecurity-utility-1.0.xsd}Timestamp");
-            endpoint.getInInterceptors().add(new WSS4JInInterceptor(new HashMap<>(settings)));
-            endpoint.getOutInterceptors().add(new WSS4JOutInterceptor(new HashMap<>(settings)));
+            boolean stax = args[4].equals("StAX");
+            endpoint.getInInterceptors().add(stax ? new WSS4JStaxInInterceptor(new HashMap<>(settings)) : new WSS4JInInterceptor(new HashMap<>(settings)));
+            endpoint.getOutInterceptors().add(stax ? new WSS4JStaxOutInterceptor(new HashMap<>(settings)) : new WSS4JOutInterceptor(new HashMap<>(settings)));
             endpoint.getProperties().put("ws-security.enable.timestamp.cache", "false");
         }
         endpoint.publish(args[0] + "/orders");

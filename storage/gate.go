@@ -163,8 +163,20 @@ func (tx *Tx) Items(g *Gate, first, last int64) (items []GateItem) {
 	return items
 }
 
-// SaveItem adds or replaces an item of a saved gate.
-func (tx *Tx) SaveItem(g *Gate, item GateItem) { tx.items[itemKey{g.id, item.Number}] = item }
+// trimInterval is how often, in numbers, a gate that never ends sheds old items.
+const trimInterval = 1024
+
+// SaveItem adds or replaces an item of a saved gate. It is kept for as long as
+// retention keeps its message, at least.
+func (tx *Tx) SaveItem(g *Gate, item GateItem) {
+	tx.items[itemKey{g.id, item.Number}] = item
+	if item.Number%trimInterval == 0 {
+		tx.flush()
+		tx.db.exec(`DELETE FROM gate_items WHERE gate = ? AND message > 0
+			AND number <= (SELECT max(number) FROM (SELECT number FROM gate_items WHERE gate = ? ORDER BY number LIMIT ?) oldest)
+			AND NOT EXISTS (SELECT 1 FROM messages m WHERE m.id = gate_items.message)`, g.id, g.id, int64(2*trimInterval))
+	}
+}
 
 func (tx *Tx) saveGates() {
 	for _, g := range tx.changedGates {

@@ -124,11 +124,16 @@ func (f Filter) query() (sql string, args []any) {
 	if f.ID != 0 {
 		sql, args = sql+" AND "+key+" = ?", append(args, int64(f.ID))
 	}
+	// Where a narrower index leads, "|| ''" keeps a planner from preferring these.
+	unindexed := ""
+	if f.DeadLetters || f.MessageID != "" {
+		unindexed = " || ''"
+	}
 	if f.Route != "" {
-		sql, args = sql+" AND route = ?", append(args, cleanText(f.Route))
+		sql, args = sql+" AND route"+unindexed+" = ?", append(args, cleanText(f.Route))
 	}
 	if f.Partner != "" {
-		sql, args = sql+" AND partner = ?", append(args, cleanText(f.Partner))
+		sql, args = sql+" AND partner"+unindexed+" <> '' AND partner"+unindexed+" = ?", append(args, cleanText(f.Partner))
 	}
 	if f.Limit <= 0 {
 		f.Limit = 100

@@ -132,3 +132,23 @@ func TestRecordsArePaged(t *testing.T) {
 		}
 	})
 }
+
+func TestAGateShedsTheItemsOfPrunedMessages(t *testing.T) {
+	eachStore(t, func(t *testing.T, f *fixture) {
+		ids := []ID{f.add("ended"), f.add("waiting", func(m *Message) { m.Hold = true })}
+		f.complete(f.claim("ended")...)
+		f.pruneAfter(48 * time.Hour)
+		var left []GateItem
+		f.update(func(tx *Tx) {
+			g := &Gate{Name: "g", Open: true}
+			tx.SaveGate(g)
+			for i, number := range []int64{1, 2, trimInterval} {
+				tx.SaveItem(g, GateItem{Number: number, Message: ids[min(i, 1)]})
+			}
+			left = tx.Items(g, 1, trimInterval)
+		})
+		if len(left) != 2 || left[0].Number != 2 {
+			t.Errorf("left: %v", left)
+		}
+	})
+}

@@ -50,6 +50,7 @@ func (s *Share) Release() {
 	if s != nil && s.size > 0 {
 		s.budget.whole.Release(s.size)
 		s.budget.own.Release(s.size)
+		reserved.add(-s.size)
 		s.size = 0
 	}
 }
@@ -69,6 +70,7 @@ func (b *Budget) Reserve(ctx context.Context, n int64) (*Share, error) {
 		b.own.Release(n)
 		return nil, err
 	}
+	reserved.add(n)
 	return &Share{b, n}, nil
 }
 

@@ -27,6 +27,8 @@ CREATE TABLE messages (
 );
 CREATE INDEX messages_id_hash ON messages (id_hash) WHERE id_hash > 0;
 CREATE INDEX messages_sweep ON messages (sweep_at);
+CREATE INDEX messages_route ON messages (route, id);
+CREATE INDEX messages_partner ON messages (partner, id) WHERE partner <> '';
 
 -- Further ids by which a message is found.
 CREATE TABLE aliases (

@@ -12,6 +12,8 @@ CREATE TABLE messages (
 );
 CREATE INDEX messages_id_hash ON messages (id_hash) WHERE id_hash > 0;
 CREATE INDEX messages_sweep ON messages (sweep_at);
+CREATE INDEX messages_route ON messages (route);
+CREATE INDEX messages_partner ON messages (partner) WHERE partner <> '';
 
 CREATE TABLE aliases (
     message INTEGER NOT NULL, id_hash INTEGER NOT NULL, PRIMARY KEY (message, id_hash)

@@ -15,13 +15,18 @@ import (
 	"github.com/soapgate/soapgate/test/harness"
 )
 
+// Times are long, so that the fixtures stay alive.
 const everyKind = `
-notification: {max_queue: 2, retry: {interval: 10ms, max_interval: 20ms}}
+retention: {history: 3650d, duplicates: 3650d}
+notification: {max_queue: 2, ttl: 3650d, retry: &quick {interval: 10ms, max_interval: 20ms}}
 callbacks: {allow: ["%[1]s/"]}
+partners: [{name: dealer, password: secret}]
 routes:
-  - {name: orders, path: /orders, assurance: exactly-once, exchange: one-way, ordered: true, target: "%[2]s", retry: {interval: 10ms, max_interval: 20ms}}
-  - {name: quotes, path: /quotes, assurance: exactly-once, target: "%[3]s"}
-  - {name: checks, path: /checks, assurance: exactly-once, exchange: one-way, target: "%[3]s"}
+  - &route {name: quotes, path: /quotes, assurance: exactly-once, ttl: 3650d, retry: *quick, reliable_messaging: {max_idle: 3650d}, target: "%[3]s"}
+  - {<<: *route, name: orders, path: /orders, exchange: one-way, ordered: true, target: "%[2]s"}
+  - {<<: *route, name: checks, path: /checks, exchange: one-way}
+  - {<<: *route, name: secured, path: /secured, security: {require: [password]}}
+  - {<<: *route, name: relay, path: /relay, exchange: one-way, target: {url: "%[3]s", reliable_messaging: "1.1"}}
 `
 
 // A scene is the peers of a gateway whose store has every kind of row.
@@ -31,13 +36,18 @@ type scene struct {
 }
 
 // What was said to that gateway, beside fixed messages.
-type said struct{ Sequence, Pull string }
+type said struct{ Sequence, Pull, Push string }
 
 func newScene(t *testing.T) *scene {
 	s := &scene{consumer: harness.NewBackend(t, nil), orders: harness.NewBackend(t, nil)}
 	s.service = harness.StartBackend(t, func(r harness.Request) harness.Reply {
 		if r.Text("//Order") == "bad" {
 			return r.Fault(harness.Fault{Sender: true, Reason: "no such part"})
+		}
+		if strings.HasSuffix(r.Action(), "/CreateSequence") {
+			return r.Reply(`<CreateSequenceResponse xmlns="` + harness.WSRM11 + `"><Identifier>urn:example:outbound</Identifier></CreateSequenceResponse>`)
+		} else if r.Find("//Header/Sequence") != nil {
+			return harness.Reply{}
 		}
 		return r.Reply("<Price>Zoë 東京 7</Price>")
 	})
@@ -68,11 +78,16 @@ func (s *scene) fill(t *testing.T, g *harness.Gateway) said {
 	post(t, g, "/orders", sequence.Number(3, order("rm3")))
 	post(t, g, "/orders", order("tx1").With(harness.Member("tx", 1, "transactional")))
 	pull := strings.TrimPrefix(g.Resource(harness.Subscribe("", "")), g.URL)
-	g.Resource(harness.Subscribe(s.consumer.URL+"/events", harness.TopicFilter("t:b")))
+	push := strings.TrimPrefix(g.Resource(harness.Subscribe(s.consumer.URL+"/events", harness.TopicFilter("t:b"))), g.URL)
+	post(t, g, push, harness.BrokerRequest("n:PauseSubscription", ""))
+	post(t, g, "/relay", order("relayed"))
+	harness.Eventually(t, "an outbound sequence", func() bool { return strings.Contains(fmt.Sprint(g.List("/api/v1/sequences")), "urn:example:outbound") })
+	g.WriteFile("order.xml", order("secured").Body)
+	run(t, g.Dir, harness.Binary(t), "send", g.URL+"/secured", "order.xml", "--action", "urn:example/Order", "--user", "dealer:secret", "--password-type", "digest")
 	post(t, g, "/notification", harness.Notify("t:a", "1", "2"))
 	post(t, g, "/notification", harness.Notify("t:b", "3"))
 	g.Admin(http.MethodPost, "/api/v1/reload")
-	return said{sequence.ID, pull}
+	return said{sequence.ID, pull, push}
 }
 
 // carryOn wants g to go on from where fill left off.
@@ -82,8 +97,13 @@ func (s *scene) carryOn(t *testing.T, g *harness.Gateway, before said) {
 	wantContains(t, "the history", fmt.Sprint(g.Messages("urn:example:quote")), "delivered")
 	wantContains(t, "the actions", fmt.Sprint(g.List("/api/v1/actions")), "reloaded")
 	wantContains(t, "the pull", fmt.Sprint(post(t, g, before.Pull, harness.BrokerRequest("p:GetMessages", "")).Events()), "[-1 2 3]")
-	s.consumer.Up()
-	wantContains(t, "the push", fmt.Sprint(s.consumer.Wait(1)[0].Events()), "[3]")
+	wantContains(t, "the sequences", fmt.Sprint(g.List("/api/v1/sequences")), "urn:example:outbound")
+	wantContains(t, "the subscriptions", fmt.Sprint(g.List("/api/v1/subscriptions")), "queued:1 state:paused")
+	if before.Push != "" {
+		s.consumer.Up()
+		post(t, g, before.Push, harness.BrokerRequest("n:ResumeSubscription", ""))
+		wantContains(t, "the push", fmt.Sprint(s.consumer.Wait(1)[0].Events()), "[3]")
+	}
 
 	post(t, g, "/orders", order("plain"))
 	sequence := harness.Sequence{ID: before.Sequence, To: g.URL + "/orders"}

@@ -160,18 +160,18 @@ type Dropped struct {
 	Oldest, Newest time.Time
 }
 
-// Notification returns the report on DroppedTopic.
+// Notification returns the report on droppedTopic.
 func (d Dropped) Notification() Notification {
 	el := newElement(pull("MessagesDropped"))
 	addText(el, pull("Count"), strconv.FormatInt(d.Count, 10))
 	addText(el, pull("OldestTime"), formatTime(d.Oldest))
 	addText(el, pull("NewestTime"), formatTime(d.Newest))
-	return Notification{Topic: DroppedTopic(), Payload: xmlscan.Append(nil, el)}
+	return Notification{Topic: droppedTopic(), Payload: xmlscan.Append(nil, el)}
 }
 
-// Dropped reads a report on DroppedTopic. It is false for any other notification.
+// Dropped reads a report on droppedTopic. It is false for any other notification.
 func (n Notification) Dropped() (Dropped, bool) {
-	if n.Topic != DroppedTopic() {
+	if n.Topic != droppedTopic() {
 		return Dropped{}, false
 	}
 	el, _ := parseStored(n.Payload) // what is unreadable has no fields

@@ -28,9 +28,9 @@ type ReadOptions struct {
 	Action string
 }
 
-// ErrUnknownRequest is the cause of the fault for a Body that holds none of this
+// errUnknownRequest is the cause of the fault for a Body that holds none of this
 // package's requests.
-var ErrUnknownRequest = errors.New("not a WS-Notification request")
+var errUnknownRequest = errors.New("not a WS-Notification request")
 
 // Read reads a request to a broker, a subscription, a pull point or a
 // registration. The Body's element decides which it is, since clients disagree
@@ -46,7 +46,7 @@ func Read(m *soap.Message, opts ReadOptions) (Request, error) {
 		request, r.fault = readNotify(m, opts.Now)
 	case !known:
 		r.fault = malformed("the Body holds %s, which is not a request that a notification broker takes", describePayload(m))
-		r.fault.Cause = ErrUnknownRequest
+		r.fault.Cause = errUnknownRequest
 	case len(m.Body()) > maxRequestBytes:
 		r.fault = malformed("the %s is larger than %d bytes", m.PayloadName().Local, maxRequestBytes)
 	default:
@@ -231,7 +231,7 @@ func (r *reader) pull(el *etree.Element) Request {
 		if err != nil || until.Before(r.now) {
 			r.failf(UnableToGetMessages, "Wait is %q; it must be a duration that is not negative, such as PT60S", clip(text))
 		}
-		p.Wait = min(until.Sub(r.now), MaxWait)
+		p.Wait = min(until.Sub(r.now), maxWait)
 	}
 	return p
 }

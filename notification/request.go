@@ -45,8 +45,8 @@ type SubscribeForPull struct {
 	Termination Termination
 }
 
-// MaxWait is the longest that a Pull is held.
-const MaxWait = 2 * time.Minute
+// maxWait is the longest that a Pull is held.
+const maxWait = 2 * time.Minute
 
 // Pull is p:GetMessages, which returns the most recent messages of a pull
 // subscription and empties its queue.
@@ -56,7 +56,7 @@ type Pull struct {
 	MaxMessages *int
 	// OldestTime, unless zero, leaves out what the broker accepted before it.
 	OldestTime time.Time
-	// Wait holds the request until a message arrives. Read caps it at MaxWait.
+	// Wait holds the request until a message arrives. Read caps it at maxWait.
 	Wait time.Duration
 }
 

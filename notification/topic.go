@@ -12,8 +12,8 @@ type Topic struct {
 	path      string // "a/b"; a step into another namespace is "{uri}c"
 }
 
-// DroppedTopic returns the topic p:MessagesDropped, on which only the broker speaks.
-func DroppedTopic() Topic { return Topic{nsPull, "MessagesDropped"} }
+// droppedTopic returns the topic p:MessagesDropped, on which only the broker speaks.
+func droppedTopic() Topic { return Topic{nsPull, "MessagesDropped"} }
 
 // ParseTopic reads the text form of a topic: "{uri}a/b", or "a/b" without a
 // namespace. A step may enter another namespace, as in "{uri}a/{other}b".
@@ -41,11 +41,11 @@ func (t Topic) String() string {
 // IsZero reports whether t is no topic.
 func (t Topic) IsZero() bool { return t.path == "" }
 
-// Reserved reports whether t is DroppedTopic or below it, so that nobody may
+// Reserved reports whether t is droppedTopic or below it, so that nobody may
 // publish on it.
 func (t Topic) Reserved() bool {
 	root, _, _ := strings.Cut(t.path, "/")
-	return Topic{t.namespace, root} == DroppedTopic()
+	return Topic{t.namespace, root} == droppedTopic()
 }
 
 // MarshalText returns String.

@@ -17,14 +17,12 @@ type Problem string
 
 // The subcodes of InvalidAddressingHeader (WS-Addressing 1.0 SOAP Binding, 6.4.1).
 const (
-	InvalidAddress                   Problem = "InvalidAddress"
-	InvalidEPR                       Problem = "InvalidEPR"
-	InvalidCardinality               Problem = "InvalidCardinality"
-	MissingAddressInEPR              Problem = "MissingAddressInEPR"
-	DuplicateMessageID               Problem = "DuplicateMessageID"
-	ActionMismatch                   Problem = "ActionMismatch"
-	OnlyAnonymousAddressSupported    Problem = "OnlyAnonymousAddressSupported"
-	OnlyNonAnonymousAddressSupported Problem = "OnlyNonAnonymousAddressSupported"
+	InvalidAddress      Problem = "InvalidAddress"
+	InvalidEPR          Problem = "InvalidEPR"
+	InvalidCardinality  Problem = "InvalidCardinality"
+	MissingAddressInEPR Problem = "MissingAddressInEPR"
+	DuplicateMessageID  Problem = "DuplicateMessageID"
+	ActionMismatch      Problem = "ActionMismatch"
 )
 
 const (

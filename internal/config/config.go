@@ -137,11 +137,6 @@ type Match struct {
 	Properties map[string]string // m:UserProperty, likewise
 }
 
-// IsZero reports whether every message matches.
-func (m Match) IsZero() bool {
-	return m.Action == "" && m.To == "" && m.XPathText == "" && m.Type == "" && len(m.Properties) == 0
-}
-
 // WSDL says where a route's contract is.
 type WSDL struct {
 	Location string // an absolute path or an http(s) URL; empty: none
@@ -308,9 +303,6 @@ func (t Target) String() string {
 	}
 	return cmp.Or(t.URL, "the broker")
 }
-
-// Default returns the configuration of an empty file in the working directory.
-func Default() *Config { return newConfig(absolute(".")) }
 
 func newConfig(dir string) *Config {
 	const week = 7 * day

@@ -119,7 +119,7 @@ func TestEveryKey(t *testing.T) {
 }
 
 func TestEmptyFileIsDefault(t *testing.T) {
-	want := Default()
+	want := newConfig(absolute("."))
 	want.File = "soapgate.yaml"
 	for _, text := range []string{"", "\n", "# nothing\n", "---\n", "{}", "\uFEFF", "routes:\nadmin:\n", "routes: []\n---\n"} {
 		if diff := cmp.Diff(want, mustParse(t, text), comparisons); diff != "" {

@@ -69,7 +69,7 @@ func TestPageStatesTheDefaults(t *testing.T) {
 		text := strings.ReplaceAll(path, ".", ": {") + ": " + m[1] + strings.Repeat("}", strings.Count(path, "."))
 
 		d := &decoder{dir: absolute(".")}
-		var got, want any = Default(), Default()
+		var got, want any = newConfig(absolute(".")), newConfig(absolute("."))
 		keys := got.(*Config).keys()
 		if strings.HasPrefix(path, "notification.") {
 			want.(*Config).Notification = newNotification()

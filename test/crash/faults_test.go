@@ -136,7 +136,6 @@ func (r *run) last(longest time.Duration) {
 
 // limit sets a process's soft limit on the size of files.
 func (r *run) limit(command func(string, ...string) *exec.Cmd, pid int, size string) {
-	if out, err := command(testenv.Program(r.t, "prlimit", "util-linux"), "--pid", strconv.Itoa(pid), "--fsize="+size+":").CombinedOutput(); err != nil {
-		r.t.Logf("prlimit: %s", out) // it may have ended
-	}
+	// It fails if the process has just ended. Whoever waits for the effect notices more.
+	_ = command(testenv.Program(r.t, "prlimit", "util-linux"), "--pid", strconv.Itoa(pid), "--fsize="+size+":").Run()
 }

@@ -28,10 +28,6 @@ type ReadOptions struct {
 	Action string
 }
 
-// errUnknownRequest is the cause of the fault for a Body that holds none of this
-// package's requests.
-var errUnknownRequest = errors.New("not a WS-Notification request")
-
 // Read reads a request to a broker, a subscription, a pull point or a
 // registration. The Body's element decides which it is, since clients disagree
 // on actions. An error is a *soap.Fault.
@@ -46,7 +42,6 @@ func Read(m *soap.Message, opts ReadOptions) (Request, error) {
 		request, r.fault = readNotify(m, opts.Now)
 	case !known:
 		r.fault = malformed("the Body holds %s, which is not a request that a notification broker takes", describePayload(m))
-		r.fault.Cause = errUnknownRequest
 	case len(m.Body()) > maxRequestBytes:
 		r.fault = malformed("the %s is larger than %d bytes", m.PayloadName().Local, maxRequestBytes)
 	default:

@@ -173,7 +173,8 @@ func (tx *Tx) SaveItem(g *Gate, item GateItem) {
 	if item.Number%trimInterval == 0 {
 		tx.flush()
 		tx.db.exec(`DELETE FROM gate_items WHERE gate = ? AND message > 0
-			AND number <= (SELECT max(number) FROM (SELECT number FROM gate_items WHERE gate = ? ORDER BY number LIMIT ?) oldest)
+			AND number <= (SELECT max(number) FROM (SELECT number FROM gate_items i WHERE gate = ?
+				AND NOT EXISTS (SELECT 1 FROM entries e WHERE e.id = i.message AND state = 4) ORDER BY number LIMIT ?) oldest)
 			AND NOT EXISTS (SELECT 1 FROM messages m WHERE m.id = gate_items.message)`, g.id, g.id, int64(2*trimInterval))
 	}
 }

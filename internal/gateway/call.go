@@ -128,18 +128,19 @@ func (c *call) deliverPlain() error {
 	if refusal == nil && c.route.stores() {
 		refusal = c.checkStorable()
 	}
-	if refusal != nil && c.fromBus {
-		return refusal
-	} else if refusal != nil {
-		return c.refuseMember(refusal)
+	if refusal != nil {
+		return c.refuseMember(refusal, true)
 	}
 	if err := c.throttle(); err != nil {
 		return err
 	}
-	if c.route.stores() {
-		return c.accept()
+	if !c.route.stores() {
+		return c.forward()
 	}
-	return c.forward()
+	if err := c.accept(); err != nil {
+		return c.refuseMember(err, false)
+	}
+	return nil
 }
 
 // address applies the processing model and reads the addressing headers.

@@ -34,7 +34,7 @@ func (c *call) accept() error {
 		return err
 	}
 	if err := c.prepareBuiltIn(m, o); err != nil {
-		return c.refuseMember(err)
+		return c.refuseMember(err, true)
 	}
 	if err := c.setID(m); err != nil {
 		return err

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 
 	"github.com/soapgate/soapgate/internal/message"
 	"github.com/soapgate/soapgate/soap"
@@ -69,38 +70,34 @@ func (g *group) fail(tx *storage.Tx, why string) {
 // errBeyondWindow is the cause of the fault for a member that has to come again.
 var errBeyondWindow = errors.New("beyond the group's window")
 
+// group loads the message's group, or makes one that is not saved yet.
+func (c *call) group(tx *storage.Tx) (g *group, isNew bool, err error) {
+	if g, err = loadGroup(tx, tx.Gate(c.groupName())); g != nil || err != nil {
+		return g, false, err
+	}
+	g = &group{gate: gate{row: &storage.Gate{Name: c.groupName(), Owner: groupGate + c.partner}}, Path: c.endpoint.path, Partner: c.partner}
+	g.Identifier, g.Active, g.Transactional = c.properties.Group(), tx.Now(), c.properties.Transactional
+	g.MaxIdle = c.endpoint.durable.ReliableMessaging.MaxIdle
+	return g, true, nil
+}
+
 // join is keep for a member of a group.
 func (c *call) join(tx *storage.Tx, m storage.Message, refusal *soap.Fault) (receipt storage.Receipt, err error) {
 	p, limits := &c.properties, c.route.ReliableMessaging
 	later := func(reason string) error {
 		return c.unavailable(errBeyondWindow, reason+" The message was not processed.")
 	}
-	g, err := loadGroup(tx, tx.Gate(c.groupName()))
+	g, isNew, err := c.group(tx)
 	if err != nil {
 		return receipt, err
-	}
-	if g == nil {
-		g = &group{gate: gate{row: &storage.Gate{Name: c.groupName(), Owner: groupGate + c.partner}}, Path: c.endpoint.path, Partner: c.partner}
-		g.Identifier, g.MaxIdle, g.Active, g.Transactional = p.Group(), limits.MaxIdle, tx.Now(), p.Transactional
-		if tx.Usage(g.row.Owner).Open >= int64(limits.MaxSequences) {
-			return receipt, later("Too many groups are open (reliable_messaging.max_sequences).")
-		}
+	} else if isNew && tx.Usage(g.row.Owner).Open >= int64(limits.MaxSequences) {
+		return receipt, later("Too many groups are open (reliable_messaging.max_sequences).")
 	}
 	place := wsrm.Sequence{MessageNumber: cmp.Or(p.SequenceNo, g.Accepted.Max()+1), LastMessage: p.Last && !p.Abort}
 	if place.MessageNumber < g.Accepted.Max() || g.Transactional && len(g.Accepted) > 0 || p.Abort {
 		m.MaxBacklog = 0 // or those that wait for it could keep it out for ever
 	}
-	// An unnumbered member leaves no gap, so the rest would seem to be all.
-	spoil := func() error {
-		if !g.Transactional || p.SequenceNo != 0 || g.State == wsrm.Terminated {
-			return nil
-		}
-		g.fail(tx, spoilt)
-		return g.save(tx, g)
-	}
-	if receipt = tx.Admits(&m); receipt.Admission == storage.Conflict && refusal == nil {
-		return receipt, spoil()
-	} else if receipt.Admission != storage.Stored && refusal == nil {
+	if receipt = tx.Admits(&m); receipt.Admission != storage.Stored && refusal == nil {
 		return receipt, nil
 	}
 	window := limits.Window
@@ -116,6 +113,7 @@ func (c *call) join(tx *storage.Tx, m storage.Message, refusal *soap.Fault) (rec
 		return receipt, message.Fault("CorrelationId", "names a group that has failed: %s. Start afresh with a new one", g.Failure)
 	case p.Abort && g.State != wsrm.Terminated:
 		g.fail(tx, aborted)
+		g.Failure = aborted
 		receipt, err = c.keep(tx, m, senderFault(0, "it aborted its group"))
 		return receipt, errors.Join(err, g.save(tx, g))
 	case g.Accepted.Contains(place.MessageNumber) && !p.Abort:
@@ -127,7 +125,7 @@ func (c *call) join(tx *storage.Tx, m storage.Message, refusal *soap.Fault) (rec
 	case p.Transactional != g.Transactional:
 		return receipt, message.Fault("Flags", "must have transactional on all members of a group, or on none")
 	case g.Transactional && (place.MessageNumber > maxGroup || g.row.Bytes+size > limits.MaxHeldPerSequence):
-		return receipt, cmp.Or(spoil(), error(message.Fault("CorrelationId", "names a group that is too large: the limits are %d members and %d bytes", maxGroup, limits.MaxHeldPerSequence)))
+		return receipt, message.Fault("CorrelationId", "names a group that is too large: the limits are %d members and %d bytes", maxGroup, limits.MaxHeldPerSequence)
 	case arrival == wsrm.Dropped || m.Hold && !g.hasRoom(tx, size, limits):
 		return receipt, later(fmt.Sprintf("The group has no room for it before message %d comes.", g.Delivered()+1))
 	}
@@ -175,22 +173,43 @@ func (g *group) release(tx *storage.Tx, due wsrm.Range) {
 	}
 }
 
-// refuseMember has a member that is refused for its content use up its number,
-// as a dead letter, so that it leaves no gap. It returns the refusal.
-func (c *call) refuseMember(refusal error) error {
+// spoil fails the transactional group, if any, of a message that is refused.
+// Otherwise the rest could seem to be all of it.
+func (c *call) spoil(tx *storage.Tx) error {
+	if c.groupName() == "" {
+		return nil
+	}
+	g, _, err := c.group(tx)
+	if err != nil || !g.Transactional || g.State == wsrm.Terminated {
+		return err
+	}
+	g.fail(tx, spoilt)
+	return g.save(tx, g)
+}
+
+// refuseMember tells a message's group that it is refused, and returns the refusal.
+// One that is refused for its content uses up its number, as a dead letter, so
+// that it leaves no gap.
+func (c *call) refuseMember(refusal error, forContent bool) error {
 	f := asFault(refusal)
-	if c.groupName() == "" || c.properties.SequenceNo == 0 && !c.properties.Transactional || f.Code != soap.Sender ||
-		c.endpoint.durable == nil || c.route != nil && (!c.route.stores() || !c.admitted()) {
+	final := f.Code == soap.Sender && f.Status != http.StatusTooManyRequests || c.fromBus && errors.Is(refusal, errBeyondWindow)
+	if !final || c.groupName() == "" || c.endpoint.durable == nil || c.route != nil && (!c.route.stores() || !c.admitted()) {
 		return refusal
 	}
-	m, _, err := c.refusedEntry()
+	var letter *storage.Message
+	var err error
+	if forContent && c.properties.SequenceNo != 0 && !c.fromBus { // whose consumer keeps it
+		letter, _, err = c.refusedEntry()
+	}
 	if err == nil {
-		err = c.step(storage.Reads{}, func(tx *storage.Tx) error {
+		err = c.step(storage.Reads{}, func(tx *storage.Tx) (err error) {
 			if first, _ := c.replay.seen(tx); first != unprocessed {
-				return f
+				return nil
 			}
-			_, err := c.join(tx, *m, f)
-			return err
+			if letter != nil {
+				_, err = c.join(tx, *letter, f)
+			}
+			return cmp.Or(c.spoil(tx), err)
 		})
 	}
 	if err != nil && asFault(err).Code != soap.Sender { // its sender has to come again

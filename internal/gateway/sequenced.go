@@ -179,7 +179,7 @@ func (a *arrival) take(tx *storage.Tx, s *sequence) error {
 		tx.Promise(receipt.ID)
 	}
 	if a.refused != nil {
-		item.Size = 0
+		item.Size, err = 0, cmp.Or(err, a.spoil(tx))
 	}
 	if a.id, item.Message = receipt.ID, receipt.ID; item.Size > 0 || m.Request || m.Digest != nil {
 		tx.SaveItem(s.row, item)

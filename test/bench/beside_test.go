@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 
@@ -29,7 +30,7 @@ func BenchmarkBeside(b *testing.B) {
 		contenders []contender
 	}{
 		{"routing, 1 KB", routing(1000)},
-		{"routing, 100 KB", routing(100_000)},
+		{"routing, 100 KB", slices.Delete(routing(100_000), 2, 3)},
 		{"WS-RM", reliable()},
 		{"plain one-way", plain()},
 		{"verify and sign, 1 KB", signing(1000)},
@@ -86,6 +87,10 @@ func routing(size int) []contender {
 			return j.on(harness.Start(b, harness.Options{Config: fmt.Sprintf(routeByAction, j.sink.URL, "")}))
 		}},
 		{"CXF", func(b *testing.B) job { return work(b).onCXF(b, "route") }},
+		{"CXF in a 96 MB heap", func(b *testing.B) job {
+			b.Setenv("_JAVA_OPTIONS", "-Xmx96m")
+			return work(b).onCXF(b, "route")
+		}},
 		{"Go proxy, no XML", func(b *testing.B) job {
 			j, program := work(b), b.TempDir()+"/proxy"
 			if out, err := exec.Command("go", "build", "-o", program, "./proxy").CombinedOutput(); err != nil {

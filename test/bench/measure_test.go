@@ -72,6 +72,9 @@ func (j job) run(t testing.TB, callers, calls int) result {
 	total, before, cpu, start := calls*max(1, j.arrivals), j.sink.Count(), cpuTime(t, j.process), time.Now()
 	latencies := Load(t, j.address, callers, calls, j.call)
 	j.sink.Wait(t, before+total)
+	if extra := j.sink.Count() - before - total; extra > 0 {
+		t.Fatalf("%d came twice", extra)
+	}
 	return result{
 		rate: float64(total) / time.Since(start).Seconds(), p99: latencies[calls*99/100],
 		cpu: (cpuTime(t, j.process) - cpu) / time.Duration(total),
@@ -87,7 +90,8 @@ func (j job) measure(t testing.TB) result {
 		}
 		least = *warmUp / 2
 	}
-	for best, flat, start := 0.0, 0, time.Now(); time.Since(start) < least || j.jvm && flat < 3 && time.Since(start) < 3*least; flat++ {
+	best := 0.0
+	for flat, start := 0, time.Now(); time.Since(start) < least || j.jvm && flat < 3 && time.Since(start) < 3*least; flat++ {
 		rate := j.run(t, callers, calls).rate
 		if rate > 1.03*best {
 			best, flat = rate, -1
@@ -100,7 +104,7 @@ func (j job) measure(t testing.TB) result {
 		r := j.run(t, callers, calls)
 		rates, p99s, cpus = append(rates, r.rate), append(p99s, r.p99), append(cpus, r.cpu)
 	}
-	t.Logf("%d connections for %d orders", j.sink.Connections.Load(), j.sink.Count())
+	t.Logf("the best of the warm-up: %.0f/s; %d connections for %d orders", best, j.sink.Connections.Load(), j.sink.Count())
 	return result{
 		rate: median(rates), lowest: slices.Min(rates), highest: slices.Max(rates), p99: median(p99s), cpu: median(cpus),
 		memory: memory(t, j.process, "VmHWM"),

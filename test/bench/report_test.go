@@ -18,7 +18,7 @@ var out = flag.String("out", "", "a `folder` for benchmark.md and benchmark.svg"
 func report(t testing.TB, results []result) {
 	table := tableOf(results)
 	fmt.Print(table)
-	if *out == "" {
+	if *out == "" || t.Failed() {
 		return
 	}
 	page := "# Benchmark results\n\n[Performance](performance.md) has the command that writes this page, the machine and the method.\n\n" +
@@ -39,8 +39,8 @@ func tableOf(results []result) string {
 		if r.work != first.work {
 			first, work, ratio = r, r.work, ""
 		}
-		table.WriteString(english.Sprintf("| %s | %s | %.0f | %.0f–%.0f | %s | %.0f | %d | %.0f |\n",
-			work, r.contender, r.rate, r.lowest, r.highest, ratio, r.p99.Seconds()*1000, r.cpu.Microseconds(), r.memory))
+		table.WriteString(english.Sprintf("| %s | %s | %.0f | %.0f–%.0f | %s | %.0f | %.0f | %.0f |\n",
+			work, r.contender, r.rate, r.lowest, r.highest, ratio, r.p99.Seconds()*1000, r.cpu.Seconds()*1e6, r.memory))
 	}
 	return table.String()
 }

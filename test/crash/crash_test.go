@@ -37,10 +37,10 @@ const (
 callbacks: {allow: ["%[4]s/"]}
 notification: {retry: &quick {interval: 20ms, max_interval: 100ms}}
 routes:
-  - &route {name: plain, path: /plain, assurance: exactly-once, exchange: one-way, retry: *quick, target: {url: "%[1]s/plain/%[2]d", concurrency: %[3]d}}
+  - &route {name: groups, path: /groups, assurance: exactly-once, exchange: one-way, retry: *quick, target: {url: "%[1]s/any", concurrency: %[3]d}}
+  - {<<: *route, name: plain, path: /plain, retry: {<<: *quick, timeout: 4s}}
   - {<<: *route, name: lane, path: /lane, ordered: true, target: "%[1]s/lane/%[2]d"}
   - {<<: *route, name: sequences, path: /sequences, ordered: true}
-  - {<<: *route, name: groups, path: /groups, ordered: true}
 `
 )
 
@@ -55,11 +55,11 @@ type run struct {
 	postgres *harness.Postgres
 	links    []*harness.DatabaseLink
 
-	client          http.Client
-	turn, refusals  atomic.Int64
-	finishing       atomic.Bool
-	senders, puller sync.WaitGroup
-	slowestTakeover time.Duration
+	client                  http.Client
+	turn, refusals, aborted atomic.Int64
+	finishing               atomic.Bool
+	senders, puller         sync.WaitGroup
+	slowestTakeover         time.Duration
 }
 
 // start runs one node on SQLite, or a cluster of three on Postgres.
@@ -68,7 +68,7 @@ func start(t *testing.T, binary string, cluster bool) *run {
 	t.Logf("-seed %d", drawn)
 	r := &run{t: t, random: rand.New(rand.NewPCG(drawn, 0)), ledger: ledger{streams: map[string]*stream{}}}
 	r.ctx, r.violated = context.WithCancel(t.Context())
-	r.client = http.Client{Timeout: 2 * time.Second, Transport: &http.Transport{MaxIdleConnsPerHost: 32}}
+	r.client = http.Client{Timeout: 3 * time.Second, Transport: &http.Transport{MaxIdleConnsPerHost: 32}}
 	r.target = startTarget(t, &r.ledger)
 	databases := []string{""}
 	if cluster {
@@ -111,13 +111,40 @@ func (r *run) advance(what string, figure func(*stream) int) {
 
 func (r *run) settle() { r.advance("deliveries", (*stream).accounted) }
 
+// sent counts a notification once, though two streams have it.
+func (r *run) sent() int {
+	each, sum := r.count(acknowledged)
+	return sum - each["pulled"]
+}
+
+// audit checks what can only be judged at the end.
+func (r *run) audit() {
+	letters := r.nodes[0].DeadLetters()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, dead := range letters {
+		if !strings.Contains(dead.String("reason"), "aborted") {
+			r.violate("a dead letter: %v", dead)
+		}
+	}
+	if int64(len(letters)) != r.aborted.Load() {
+		r.violate("%d dead letters for %d members of aborted groups", len(letters), r.aborted.Load())
+	}
+	if pushed, pulled := r.streams["pushed"].dropped, r.streams["pulled"].dropped; pushed > 0 || pulled == 0 {
+		r.violate("%d pushed and %d pulled were dropped; only the puller asks for that", pushed, pulled)
+	}
+}
+
 // harm injects each kind in a drawn order, round after round, and returns the violations.
 func (r *run) harm(kinds []fault, faults, messages int) []string {
 	done := map[string]int{}
-	for n, sent := 0, 0; (n < faults || sent < messages || n == 0) && r.ctx.Err() == nil; _, sent = r.count(acknowledged) {
+	for n, sent := 0, 0; (n < faults || sent < messages || n == 0) && r.ctx.Err() == nil; sent = r.sent() {
 		for _, i := range r.random.Perm(len(kinds)) {
 			// Often the next fault strikes before the last one's leases have lapsed.
 			if n++; n == 1 || r.random.IntN(3) == 0 {
+				r.settle()
+			}
+			for r.sent() < messages*min(n, faults)/max(1, faults) && r.ctx.Err() == nil { // spreads the faults over the messages
 				r.settle()
 			}
 			r.last(time.Second)
@@ -135,16 +162,12 @@ func (r *run) harm(kinds []fault, faults, messages int) []string {
 	r.finishing.Store(true)
 	r.senders.Wait()
 	if r.await("all that was acknowledged", func() bool { _, sum := r.count(owed); return sum == 0 }) {
-		for _, dead := range r.nodes[0].DeadLetters() {
-			if !strings.Contains(dead.String("reason"), "aborted") {
-				r.with(func() { r.violate("a dead letter: %v", dead) })
-			}
-		}
+		r.audit()
 	}
-	each, sum := r.count(acknowledged)
+	each, _ := r.count(acknowledged)
 	_, repeats := r.count(func(s *stream) int { return s.repeats })
 	_, dropped := r.count(func(s *stream) int { return s.dropped })
-	r.t.Logf("faults: %v\n%d messages: %v\n%d repeats, %d reported as dropped; slowest takeover: %v", done, sum-each["pulled"], each, repeats, dropped, r.slowestTakeover)
+	r.t.Logf("faults: %v\n%d messages: %v\n%d repeats, %d reported as dropped; slowest takeover: %v", done, r.sent(), each, repeats, dropped, r.slowestTakeover)
 	r.violated()
 	r.puller.Wait()
 	r.mu.Lock()

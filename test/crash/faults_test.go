@@ -34,8 +34,8 @@ var commonFaults = []fault{
 		status := []int{429, 500, 503}[r.random.IntN(3)]
 		r.misbehave(40, func(w http.ResponseWriter, _ *http.Request, _ func()) bool { w.WriteHeader(status); return true })
 	}},
-	{"slow target", false, func(r *run, _ int) {
-		delay := time.Duration(r.random.Int64N(int64(5 * time.Second)))
+	{"slow target", true, func(r *run, _ int) {
+		delay := time.Duration(r.random.Int64N(int64(8 * time.Second))) // often past a time-out
 		r.misbehave(5, func(http.ResponseWriter, *http.Request, func()) bool { time.Sleep(delay); return false })
 	}},
 	{"lost answer", true, func(r *run, _ int) {
@@ -67,7 +67,7 @@ var clusterFaults = []fault{
 	}},
 	{"silent connections", true, func(r *run, node int) {
 		r.links[node].Freeze()
-		r.last(6 * time.Second)
+		r.last(15 * time.Second) // often past its leases
 		r.links[node].Mend()
 	}},
 	{"lost COMMIT", true, func(r *run, node int) { r.await("a commit", r.links[node].LoseCommit()) }},
@@ -87,7 +87,6 @@ var clusterFaults = []fault{
 // stalePause pauses a node in a try until another has taken that over. The first
 // then wakes to a refusal, which is no longer its own to store.
 var stalePause = fault{"pause past the lease", true, func(r *run, _ int) {
-	const queue = `soapgate_tries_total{queue="route/lane"`
 	holders, refuse, accept := make(chan int, 2), make(chan struct{}), make(chan struct{})
 	defer close(accept)
 	var tries atomic.Int64
@@ -115,18 +114,20 @@ var stalePause = fault{"pause past the lease", true, func(r *run, _ int) {
 		return
 	}
 	paused := r.nodes[<-holders]
-	ended := func() string {
-		return fmt.Sprint(regexp.MustCompile(queue+".*").FindAllString(harness.Get(r.t, paused.AdminURL+"/metrics").Body, -1))
+	ended := func(route string) string {
+		return fmt.Sprint(regexp.MustCompile(`soapgate_tries_total{queue="route/`+route+".*").FindAllString(harness.Get(r.t, paused.AdminURL+"/metrics").Body, -1))
 	}
-	before, start := ended(), time.Now()
+	before, start := ended("lane"), time.Now()
 	paused.Process().Signal(syscall.SIGSTOP)
 	r.await("another node to take over", func() bool { return len(holders) > 0 })
 	r.slowestTakeover = max(r.slowestTakeover, time.Since(start))
 	close(refuse)
 	paused.Process().Signal(syscall.SIGCONT)
-	r.await("the stale try to end", func() bool { return ended() != before })
-	r.last(time.Second)
-	r.last(time.Second)
+	r.await("the stale try to end", func() bool { return ended("lane") != before })
+	for range 3 { // its commits are in order, so the stale try's is done after these
+		before = ended("plain")
+		r.await("the node's further commits", func() bool { return ended("plain") != before })
+	}
 }}
 
 // last lets a fault go on for a while. Nothing waits on this for a result.

@@ -14,15 +14,31 @@ type stream struct {
 	name    string
 	ordered bool
 	group   int // if set, order holds within each run of this many
-	// perFault is how many may come twice for each fault that leaves tries in doubt.
-	perFault int
+	doubt   *doubt
 
 	released     int // the highest number that may arrive
 	acknowledged int // all up to here must arrive
-	keys         map[int]string
+	keys         map[int]arrival
 	dropped      int
 	repeats      int
 }
+
+type arrival struct {
+	key   string
+	fault int // the latest, when it last came
+}
+
+// doubt is what some streams may have in flight together, and so get twice.
+type doubt struct {
+	inFlight int
+	repeated map[int]int // by the fault in whose time they had come before
+}
+
+func inFlight(n int) *doubt { return &doubt{n, map[int]int{}} }
+
+// overlap is how many faults can leave in doubt what came in the time of one:
+// itself, the next, and an earlier one whose leases are just lapsing.
+const overlap = 3
 
 func (s *stream) accounted() int { return len(s.keys) + s.dropped }
 
@@ -36,8 +52,8 @@ type ledger struct {
 	violated   context.CancelFunc
 }
 
-func (l *ledger) open(name string, ordered bool, perFault int) *stream {
-	s := &stream{name: name, ordered: ordered, perFault: perFault, keys: map[int]string{}}
+func (l *ledger) open(name string, ordered bool, d *doubt) *stream {
+	s := &stream{name: name, ordered: ordered, doubt: d, keys: map[int]arrival{}}
 	l.with(func() { l.streams[name] = s })
 	return s
 }
@@ -61,7 +77,7 @@ var mark = regexp.MustCompile(`>(\w+)/(\d+)<|Count>(\d+)<`)
 func (l *ledger) take(key, reporter string, message []byte) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	repeated := map[*stream]bool{}
+	repeated := map[*stream]int{}
 	for _, found := range mark.FindAllSubmatch(message, -1) {
 		s := l.streams[cmp.Or(reporter, string(found[1]))]
 		n, _ := strconv.Atoi(string(found[2]) + string(found[3]))
@@ -70,19 +86,20 @@ func (l *ledger) take(key, reporter string, message []byte) {
 			s.dropped += n
 		case n > s.released:
 			l.violate("%s/%d arrived, but was never to be released", s.name, n)
-		case again && known != key:
-			l.violate("%s/%d is a duplicate: it came as %s and as %s", s.name, n, known, key)
+		case again && known.key != key:
+			l.violate("%s/%d is a duplicate: it came as %s and as %s", s.name, n, known.key, key)
 		case again:
-			repeated[s] = true
-		case s.ordered && n != s.accounted()+1, s.group > 0 && (n-1)%s.group > 0 && s.keys[n-1] == "":
+			repeated[s], s.keys[n] = known.fault, arrival{key, l.doubts}
+		case s.ordered && n != s.accounted()+1, s.group > 0 && (n-1)%s.group > 0 && s.keys[n-1].key == "":
 			l.violate("%s/%d is out of order, or follows a loss: %d came before it, and %d were reported as dropped", s.name, n, len(s.keys), s.dropped)
 		default:
-			s.keys[n] = key
+			s.keys[n] = arrival{key, l.doubts}
 		}
 	}
-	for s := range repeated {
-		if s.repeats++; s.repeats > s.perFault*l.doubts {
-			l.violate("%s has %d repeats for %d faults", s.name, s.repeats, l.doubts)
+	for s, fault := range repeated {
+		s.repeats++
+		if s.doubt.repeated[fault]++; s.doubt.repeated[fault] > min(overlap, l.doubts)*s.doubt.inFlight {
+			l.violate("%s has more repeats than fault %d allows", s.name, fault)
 		}
 	}
 }

@@ -11,7 +11,7 @@ import (
 // A mood may answer a try in the target's place. accept enters it in the ledger.
 type mood func(w http.ResponseWriter, r *http.Request, accept func()) (answered bool)
 
-// target is every route's service, at /ROUTE/NODE, and the consumer of pushes.
+// target is every route's service, which for the lane is at /lane/NODE, and the consumer of pushes.
 type target struct {
 	url, consumer string
 	mood          atomic.Pointer[mood]

@@ -80,17 +80,18 @@ func (r *run) feed(streams []*stream, count int, step func(random *rand.Rand, n 
 }
 
 func (r *run) startTraffic() {
+	plain := inFlight(concurrency * len(r.nodes))
 	for i := range 12 {
-		s := r.open(fmt.Sprint("plain", i), false, concurrency*len(r.nodes))
+		s := r.open(fmt.Sprint("plain", i), false, plain)
 		r.feed([]*stream{s}, 1, func(random *rand.Rand, n int) { r.send(random, "/plain", order(s, n+1), "") })
 	}
-	s := r.open("lane", true, 1)
+	s := r.open("lane", true, inFlight(1))
 	r.feed([]*stream{s}, 1, func(random *rand.Rand, n int) { r.send(random, "/lane", order(s, n+1), "") })
 	for i := range 4 {
-		r.startSequence(r.open(fmt.Sprint("sequence", i), true, 1))
+		r.startSequence(r.open(fmt.Sprint("sequence", i), true, inFlight(1)))
 	}
-	r.startGroups(r.open("groups", false, concurrency*len(r.nodes)), r.open("aborted", false, 0))
-	r.startNotifications(r.open("pushed", true, 1), r.open("pulled", true, 0))
+	r.startGroups(r.open("groups", false, inFlight(concurrency*len(r.nodes))), r.open("aborted", false, inFlight(0)))
+	r.startNotifications(r.open("pushed", true, inFlight(1)), r.open("pulled", true, inFlight(0)))
 }
 
 // startSequence sends by WS-RM, three at a time in any order.
@@ -117,6 +118,7 @@ func (r *run) startGroups(s, aborted *stream) {
 		if random.IntN(5) == 0 {
 			member(aborted, 1, "")
 			member(aborted, 2, "abort")
+			r.aborted.Add(2)
 		}
 		r.with(func() { s.released = n })
 		member(s, 2, "")

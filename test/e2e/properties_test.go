@@ -128,19 +128,23 @@ func TestATransactionalGroupThatFailsReleasesNone(t *testing.T) {
 	begin(t)
 	backend := harness.StartBackend(t, nil)
 	g := startOrders(t, "", backend, durableOneWay, "reliable_messaging: {window: 0, max_idle: 3s}")
-	for _, group := range []string{"aborted", "idle", "expiring"} {
+	for _, group := range []string{"aborted", "idle", "expiring", "mixed"} {
 		wantAccepted(t, member(t, g, group, 1, "transactional"))
 	}
 	wantAccepted(t, member(t, g, "idle", 3, "transactional last"))
 	wantAccepted(t, member(t, g, "aborted", 2, "transactional abort"))
 	wantAccepted(t, member(t, g, "aborted", 2, "transactional abort"))
 	wantFaultOf(t, member(t, g, "aborted", 3, "transactional last"), 400, "InvalidProperty", "aborted")
-	wantFaultOf(t, member(t, g, "expiring", 2, ""), 400, "InvalidProperty", "all members")
+	wantFaultOf(t, member(t, g, "mixed", 2, ""), 400, "InvalidProperty", "all members")
+	wantFaultOf(t, member(t, g, "mixed", 2, "transactional last"), 400, "InvalidProperty", "has failed")
+	for range 2 {
+		wantAccepted(t, member(t, g, "ordered", 1, "abort"))
+	}
 	short := placeOrder("x").With(harness.Member("expiring", 2, "transactional") + liveFor(300*time.Millisecond))
 	wantAccepted(t, g.Post("/orders", short))
 	waitForState(t, g, short, "dead-letter")
 	g.Post("/orders", placeOrder("x").With(harness.Member("expiring", 3, "transactional last")))
-	g.WaitDeadLetters(6)
+	g.WaitDeadLetters(8)
 	wantArrivals(t, g, backend)
 }
 
@@ -151,6 +155,7 @@ func TestAnUnnumberedGroupWithARefusedMemberReleasesNone(t *testing.T) {
 	for group, spoil := range map[string]func(m, first *harness.Message){
 		"callback": func(m, _ *harness.Message) { m.ReplyTo = backend.URL },
 		"size":     func(m, _ *harness.Message) { m.Body = placeBody(strings.Repeat("x", 9000)) },
+		"no id":    func(m, _ *harness.Message) { m.MessageID = "" },
 		"id":       func(m, first *harness.Message) { m.MessageID = first.MessageID },
 	} {
 		part := func(text, flags string) harness.Message {
@@ -160,7 +165,7 @@ func TestAnUnnumberedGroupWithARefusedMemberReleasesNone(t *testing.T) {
 		spoil(&second, &first)
 		wantAccepted(t, g.Post("/orders", first))
 		wantEqual(t, group, g.Post("/orders", second).Status, 400)
-		g.Post("/orders", part("credit", "last"))
+		wantFaultOf(t, g.Post("/orders", part("credit", "last")), 400, "InvalidProperty", "has failed")
 		waitForState(t, g, first, "dead-letter")
 	}
 	wantArrivals(t, g, backend)

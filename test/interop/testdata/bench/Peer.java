@@ -1,3 +1,4 @@
+import com.zaxxer.hikari.HikariDataSource;
 import java.util.HashMap;
 import java.util.Map;
 import java.util.logging.Level;
@@ -96,8 +97,12 @@ public class Peer implements Provider<Source> {
             RMFeature feature = new RMFeature();
             if (args.length > 3) {
                 RMTxStore store = new RMTxStore();
-                store.setDriverClassName(args[3].contains("derby") ? "org.apache.derby.jdbc.EmbeddedDriver" : "org.postgresql.Driver");
-                store.setUrl(args[3]);
+                // By default all would share one connection, and so no commit.
+                HikariDataSource pool = new HikariDataSource();
+                pool.setJdbcUrl(args[3]);
+                pool.setMaximumPoolSize(32);
+                store.setDataSource(pool);
+                store.setKeepConnection(false);
                 store.init();
                 feature.setStore(store);
             }

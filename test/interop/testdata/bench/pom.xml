@@ -56,6 +56,7 @@
     </dependency>
     <dependency><groupId>org.apache.cxf.services.wsn</groupId><artifactId>cxf-services-wsn-core</artifactId><version>${cxf.version}</version></dependency>
     <dependency><groupId>org.apache.derby</groupId><artifactId>derby</artifactId><version>10.14.2.0</version></dependency>
+    <dependency><groupId>com.zaxxer</groupId><artifactId>HikariCP</artifactId><version>5.1.0</version></dependency>
     <dependency><groupId>org.postgresql</groupId><artifactId>postgresql</artifactId><version>42.7.4</version></dependency>
   </dependencies>
 

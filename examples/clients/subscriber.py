@@ -27,5 +27,8 @@ for topic in ("r:other", "r:recall/new"):
 for pulled in subscription.Pull(MaxMessages=40):
     print(pulled.Topic._value_1, pulled.Message._value_1.text)
 
-print("ends", subscription.Renew(TerminationTime="2099-01-01T00:00:00Z").TerminationTime.year)
+print(
+    "ends",
+    subscription.Renew(TerminationTime="2099-01-01T00:00:00Z").TerminationTime.year,
+)
 subscription.Unsubscribe()

@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -49,8 +48,7 @@ func envelopeSchemas(withAddressing10 bool) []schemaFile {
 
 // ownSchema is the path of one of the gateway's schemas.
 func ownSchema(name string) string {
-	_, here, _, _ := runtime.Caller(0)
-	return filepath.Join(here, "../../../schemas", name)
+	return filepath.Join(Root, "schemas", name)
 }
 
 // CanValidate reports whether ValidateEnvelopes would not skip the test.

@@ -6,6 +6,7 @@ package testenv
 import (
 	"os"
 	"os/exec"
+	"path/filepath"
 	"testing"
 )
 
@@ -26,4 +27,18 @@ func Program(t testing.TB, name, debianPackage string) string {
 		Missing(t, "%s on PATH (Debian: %s)", name, debianPackage)
 	}
 	return path
+}
+
+// Root is the repository's folder. It is found at start, since a test may change
+// the working directory.
+var Root = moduleRoot()
+
+func moduleRoot() string {
+	dir, _ := os.Getwd()
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+			break
+		}
+	}
+	return dir
 }

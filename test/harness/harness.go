@@ -71,25 +71,12 @@ var build = sync.OnceValues(func() (string, error) {
 		args = append(args, "-race")
 	}
 	cmd := exec.Command("go", append(args, "github.com/soapgate/soapgate/cmd/soapgate")...)
-	cmd.Dir = root
+	cmd.Dir = Root()
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("go build: %w\n%s", err, out)
 	}
 	return path, statSources()
 })
-
-// root is found at start, since a test may change the working directory.
-var root = moduleRoot()
-
-func moduleRoot() string {
-	dir, _ := os.Getwd()
-	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
-			break
-		}
-	}
-	return dir
-}
 
 // statSources tells go test's result cache that the test depends on the
 // binary's sources: the cache follows the files that a test looks at, but not
@@ -100,7 +87,7 @@ func statSources() error {
 {{end}}{{range .EmbedFiles}}{{$d}}/{{.}}
 {{end}}{{.Module.GoMod}}{{end}}`
 	cmd := exec.Command("go", "list", "-buildvcs=false", "-deps", "-f", format, "./cmd/soapgate")
-	cmd.Dir = root
+	cmd.Dir = Root()
 	out, err := cmd.Output()
 	if err != nil {
 		return fmt.Errorf("go list: %w", err)
@@ -112,7 +99,7 @@ func statSources() error {
 }
 
 // Root returns the folder of the repository.
-func Root() string { return root }
+func Root() string { return testenv.Root }
 
 // Binary returns the path of soapgate. It is built once per test process, with
 // the race detector if the tests have it.

@@ -35,7 +35,7 @@ int main(int argc, char **argv)
     printf("%s %s\n", holder->Topic->__item, strtok(strchr(holder->Message->__any, '>') + 1, "<"));
   }
   MUST(soap_call___b__Renew(soap, subscription, NULL, &(struct _wsnt__Renew){"2099-01-01T00:00:00Z"}, &renewed));
-  printf("ends %d\n", 1900 + gmtime(&renewed.TerminationTime)->tm_year);
+  printf("ends %d\n", 1900 + gmtime(renewed.TerminationTime)->tm_year);
   MUST(soap_call___b__Unsubscribe(soap, subscription, NULL, &(struct _wsnt__Unsubscribe){}, &unsubscribed));
   return 0;
 }

@@ -55,6 +55,10 @@ func (p SecurityPolicy) attach(definitions []*etree.Element) {
 		if p.addAssertions(all); p.Addressing && !slices.ContainsFunc(existing, func(el *etree.Element) bool { return !isOptional(el) }) {
 			assertion(all, "wsam", nsWSAM, "Addressing", false).CreateElement("wsp:Policy")
 		}
+		if p.Requests.Signed && p.Responses.Signed {
+			// CXF takes the policy for WS-RM's own messages from the binding alone.
+			Protection{Signed: true}.addAssertions(all)
+		}
 		for direction, protection := range [...]Protection{p.Requests, p.Responses} {
 			local := [...]string{"input", "output"}[direction]
 			var messages []*etree.Element

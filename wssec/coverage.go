@@ -46,7 +46,7 @@ func (p *processor) conclude() error {
 		return err
 	}
 	r := &p.result
-	r.Name, r.ByPassword = p.user, p.user != ""
+	r.Name, r.ByPassword, r.Timestamp = p.user, p.user != "", p.timestamp != nil
 	if len(p.signatures) > 0 {
 		if err := p.concludeSignatures(); err != nil {
 			return err

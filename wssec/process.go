@@ -60,6 +60,8 @@ type Requirements struct {
 type Result struct {
 	// Found is false if the message had no Security header for this node.
 	Found bool
+	// Timestamp is set if that header had one, signed or not.
+	Timestamp bool
 	// Name is the user or the Signer that authenticated, or empty. A signature
 	// authenticates only if it covers the Body and any Timestamp.
 	Name                    string

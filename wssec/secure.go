@@ -22,6 +22,8 @@ type SecureOptions struct {
 	Optional bool
 	// Timestamp adds one even to a message that is not signed.
 	Timestamp bool
+	// Inline turns the Body's MTOM attachments into base64 text first.
+	Inline bool
 	// TTL is how long the Timestamp lasts. Zero means five minutes.
 	TTL time.Duration
 	// Now is the time to state. Zero means the present.
@@ -70,6 +72,11 @@ func secure(m *soap.Message, opts SecureOptions) (err error) {
 	}
 	if opts.Now.IsZero() {
 		opts.Now = time.Now()
+	}
+	if opts.Inline {
+		if err := inline(m); err != nil {
+			return err
+		}
 	}
 	w := headerWriter{m: m}
 	if err := w.open(opts); err != nil {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/beevik/etree"
@@ -26,6 +27,19 @@ func newIncludes(m *soap.Message) *includes {
 		return nil
 	}
 	return &includes{m, map[string]bool{}}
+}
+
+func inline(m *soap.Message) error {
+	x := newIncludes(m)
+	if x == nil || len(m.Attachments()) == 0 {
+		return nil
+	}
+	content, err := x.inlineBody()
+	if err == nil {
+		err = m.SetBody(content, math.MaxInt32)
+	}
+	m.RemoveAttachments(x.ids()...)
+	return err
 }
 
 func (x *includes) size() (n int64) {

@@ -160,7 +160,7 @@ func (c *call) acknowledge() { c.writeBody(http.StatusAccepted, nil) }
 
 func (c *call) write(status int, m *soap.Message) {
 	if c.endpoint != nil && c.endpoint.security != nil {
-		if err := c.protect(m, c.endpoint.security, c.partner, cmp.Or(c.secured, &wssec.Result{})); err != nil {
+		if err := c.protect(m, c.endpoint.security, c.partner, cmp.Or(c.secured, &wssec.Result{}), !c.mtom); err != nil {
 			f := withCause(receiverFault(0, "The message was processed, but its answer cannot be signed or encrypted."), err)
 			c.logFault(f, http.StatusInternalServerError)
 			status, m = http.StatusInternalServerError, f.Message(m.Version)

@@ -51,6 +51,7 @@ type call struct {
 	builtIn *broker.Operation
 	// compress has the answer gzipped if the caller takes that.
 	compress bool
+	mtom     bool // the request was
 }
 
 func (g *Gateway) serve(e *endpoint, w http.ResponseWriter, r *http.Request) {
@@ -223,6 +224,7 @@ func (c *call) read() error {
 		ContentType: c.r.Header.Get("Content-Type"), SOAPAction: c.r.Header.Get("SOAPAction"),
 		MaxDepth: limits.MaxDepth, MaxHeaderBytes: sender.MaxHeaderBytes,
 	})
+	c.mtom = err == nil && c.message.IsMTOM()
 	return err
 }
 

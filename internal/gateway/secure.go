@@ -19,12 +19,13 @@ import (
 )
 
 // protect secures a message for a partner, as its path's settings say. request
-// is what that partner's own message proved, if it is at hand.
-func (g *Gateway) protect(m *soap.Message, s *config.Security, partner string, request *wssec.Result) error {
-	// WCF fails on a response that has no Security header when its request had one.
-	options := wssec.SecureOptions{Timestamp: request.Found && m.Fault() == nil, Optional: true}
+// is what that partner's own message proved, if it is at hand. inline is for a
+// partner that sent no MTOM: CXF then cannot check a signature over attachments.
+func (g *Gateway) protect(m *soap.Message, s *config.Security, partner string, request *wssec.Result, inline bool) error {
+	// WCF wants a Timestamp back if it sent one, and CXF wants none if it did not.
+	options := wssec.SecureOptions{Timestamp: request.Timestamp && m.Fault() == nil, Optional: true}
 	if s.SignResponses != nil {
-		options.Sign, options.Optional = &s.SignResponses.Signing, !request.Found
+		options.Sign, options.Optional, options.Inline = &s.SignResponses.Signing, !request.Found, inline
 	}
 	if s.EncryptResponses && partner != "" {
 		var certificates []*x509.Certificate
@@ -57,7 +58,7 @@ func (g *Gateway) protectStored(m *soap.Message, mt meta) error {
 	case s == nil:
 		return nil
 	}
-	return g.protect(m, s, mt.Partner, &wssec.Result{CBC: mt.CBC})
+	return g.protect(m, s, mt.Partner, &wssec.Result{CBC: mt.CBC}, false)
 }
 
 // targetSecurity is what a route does to its target's messages.
@@ -132,7 +133,8 @@ func (r *route) post(ctx context.Context, to *url.URL, m *soap.Message, header h
 
 func (r *route) verify(m *soap.Message) error {
 	options, name := r.towards.in, m.PayloadName()
-	// Of WS-RM's own messages, CXF signs only the Timestamp.
+	// Of WS-RM's own messages, CXF signs only the Timestamp, unless its
+	// policy has SignedParts on the binding.
 	lenient := options.Require.Signature && r.reliable != 0 && (name.Local == "" || wsrm.Understands(name))
 	options.Require.Signature = options.Require.Signature && !lenient
 	result, err := wssec.Process(m, options)

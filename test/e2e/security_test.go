@@ -251,12 +251,15 @@ func TestSecurityTowardsATarget(t *testing.T) {
 	})
 	second := startSecured(t, "", "tls: {certificate: gateway.crt, key: gateway.key}\nroutes:"+
 		routeTo("signed", backend, "assurance: exactly-once", "security: {require: [signed-addressing, encryption], sign_responses: true, encrypt_responses: true}")+
+		routeTo("stamped", backend, "assurance: exactly-once", "security: {sign_responses: {parts: [timestamp]}}")+
 		routeTo("password", backend, "security: {authenticate: [password]}")+routeTo("certificate", backend, "security: {authenticate: [client-certificate]}"))
 	config, wants := "identity: {certificate: dealer.crt, key: dealer.key}\nroutes:", map[string]string{}
 	const tls, all = "tls: {ca: gateway.crt}", "sign: true, encrypt: {certificate: gateway.crt}, "
 	for i, c := range [][3]string{
 		{"signed", tls + ", " + all + "verify: {certificates: [gateway.crt]}, reliable_messaging: 1.1", "dealer"},
 		{"signed", tls + ", " + all + "verify: {certificates: [rival.crt]}", "fails the security checks"},
+		// A signed Timestamp is enough to open a sequence, but not for a reply.
+		{"stamped", tls + ", sign: true, verify: {certificates: [gateway.crt]}, reliable_messaging: 1.1", "took the message, but its answer fails"},
 		{"password", tls + ", credentials: {username: rival, password: hunter2}", "rival"},
 		{"password", tls + ", credentials: {username: rival, password: hunter2, type: digest}", "rival"},
 		{"password", tls + ", credentials: {username: dealer, password: sésame, type: basic}", "dealer"},

@@ -88,7 +88,8 @@ func readEmpty(action string, h Headers) (*Control, error) {
 		return nil, nil
 	case kind.hasBody():
 		return nil, malformed("The action %.200q needs a Body.", action)
-	case h.Version == 0 && kind != LastMessage: // CXF sends that one without a Sequence
+	// CXF sends LastMessage bare, and under load an acknowledgement too.
+	case h.Version == 0 && kind != LastMessage && kind != Acknowledgement:
 		return nil, malformed("The action %.200q needs a header of that name.", action)
 	}
 	return &Control{Version: v, Kind: kind}, nil

@@ -2,11 +2,9 @@ import broker.*;
 import java.math.BigInteger;
 import java.net.URL;
 import java.util.List;
-import javax.xml.datatype.XMLGregorianCalendar;
 import javax.xml.parsers.DocumentBuilderFactory;
 import javax.xml.transform.dom.DOMResult;
 import javax.xml.ws.BindingProvider;
-import javax.xml.ws.Holder;
 import javax.xml.ws.wsaddressing.W3CEndpointReference;
 import javax.xml.ws.wsaddressing.W3CEndpointReferenceBuilder;
 import org.w3c.dom.Document;
@@ -23,12 +21,16 @@ public class Subscriber {
         FilterType recalls = new FilterType();
         recalls.getTopicExpression().add(topic("{urn:example:recalls}recall/*", "Full"));
 
-        W3CEndpointReference consumer = new W3CEndpointReferenceBuilder().address(args[1]).build();
-        broker.subscribe(consumer, recalls, null, null, new Holder<>(), new Holder<>(), new Holder<>());
-        Holder<W3CEndpointReference> granted = new Holder<>();
-        broker.subscribeForPull(null, recalls, null, granted, new Holder<>(), new Holder<>());
+        Subscribe push = new Subscribe();
+        push.setConsumerReference(new W3CEndpointReferenceBuilder().address(args[1]).build());
+        push.setFilter(recalls);
+        broker.subscribe(push);
+
+        SubscribeForPull pull = new SubscribeForPull();
+        pull.setFilter(recalls);
+        W3CEndpointReference granted = broker.subscribeForPull(pull).getSubscriptionReference();
         NotificationBroker subscription = service.getSoap12();
-        ((BindingProvider) subscription).getRequestContext().put(BindingProvider.ENDPOINT_ADDRESS_PROPERTY, address(granted.value));
+        ((BindingProvider) subscription).getRequestContext().put(BindingProvider.ENDPOINT_ADDRESS_PROPERTY, address(granted));
 
         for (String name : List.of("other", "recall/new")) {
             Element event = DocumentBuilderFactory.newInstance().newDocumentBuilder().newDocument()
@@ -38,7 +40,9 @@ public class Subscriber {
             notification.setTopic(topic("{urn:example:recalls}" + name, "Concrete"));
             notification.setMessage(new MessageType());
             notification.getMessage().setAny(event);
-            broker.notify(List.of(notification));
+            Notify notify = new Notify();
+            notify.getNotificationMessage().add(notification);
+            broker.notify(notify);
         }
 
         PullRequest request = new PullRequest();
@@ -47,10 +51,10 @@ public class Subscriber {
             System.out.println(pulled.getTopic().getValue() + " " + ((Element) pulled.getMessage().getAny()).getTextContent());
         }
 
-        Holder<XMLGregorianCalendar> ends = new Holder<>();
-        subscription.renew("2099-01-01T00:00:00Z", ends, new Holder<>());
-        System.out.println("ends " + ends.value.getYear());
-        subscription.unsubscribe();
+        Renew renew = new Renew();
+        renew.setTerminationTime("2099-01-01T00:00:00Z");
+        System.out.println("ends " + subscription.renew(renew).getTerminationTime().getYear());
+        subscription.unsubscribe(new Unsubscribe());
     }
 
     static TopicExpressionType topic(String text, String dialect) {

@@ -98,6 +98,11 @@ func TestSequenceFaultsChangeNothing(t *testing.T) {
 		wantSequenceFault(t, g.Post("/orders", placeOrder("x")), "WSRMRequired")
 		wantContains(t, "the fault", g.Post("/orders", s.Number(0, placeOrder("x"))).FaultReason(), "count from 1")
 		wantContains(t, "the fault", g.Post("/orders", s.Number(1, placeOrder("x"))).FaultReason(), "other content")
+		bare := s.AckRequested()
+		bare.Headers = ""
+		wantContains(t, "the fault", g.Post("/orders", bare).FaultReason(), "needs a header")
+		bare.Action = strings.Replace(bare.Action, "AckRequested", "SequenceAcknowledgement", 1)
+		wantAccepted(t, g.Post("/orders", bare)) // as CXF sends one under load
 		wantAcknowledged(t, g.Post("/orders", s.AckRequested()), "1-1")
 		if s.RM == harness.WSRM10 {
 			wantAcknowledged(t, g.Post("/orders", s.LastMessage(2)), "1-2")

@@ -2,6 +2,7 @@ package bench
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -57,8 +58,8 @@ func (j job) on(g *harness.Gateway) job {
 }
 
 func (j job) onCXF(b *testing.B, args ...string) job {
-	j.address, j.jvm = harness.Address(b), true
-	j.process = harness.StartProcess(b, interop.BenchmarkPeer(b, append([]string{"http://" + j.address, j.sink.URL}, args...)...))
+	j.address, j.heap = harness.Address(b), cmp.Or(j.heap, "2g")
+	j.process = harness.StartProcess(b, interop.BenchmarkPeer(b, j.heap, append([]string{"http://" + j.address, j.sink.URL}, args...)...))
 	j.process.WaitOutput("listening")
 	return j
 }
@@ -88,8 +89,9 @@ func routing(size int) []contender {
 		}},
 		{"CXF", func(b *testing.B) job { return work(b).onCXF(b, "route") }},
 		{"CXF in a 96 MB heap", func(b *testing.B) job {
-			b.Setenv("_JAVA_OPTIONS", "-Xmx96m")
-			return work(b).onCXF(b, "route")
+			j := work(b)
+			j.heap = "96m"
+			return j.onCXF(b, "route")
 		}},
 		{"Go proxy, no XML", func(b *testing.B) job {
 			j, program := work(b), b.TempDir()+"/proxy"

@@ -31,7 +31,8 @@ type job struct {
 	arrivals int
 	// prepare, if set, comes before each run.
 	prepare func()
-	jvm     bool
+	// heap is the most that a JVM may take, as in -Xmx. It is empty for the rest.
+	heap string
 }
 
 // A result is the medians of some runs.
@@ -83,7 +84,7 @@ func (j job) run(t testing.TB, callers, calls int) result {
 
 func (j job) measure(t testing.TB) result {
 	calls, least := callers, *runTime
-	if j.jvm {
+	if j.heap != "" {
 		// One caller leaves a core to the compiler, which 64 would starve.
 		for start := time.Now(); time.Since(start) < *warmUp; {
 			j.run(t, 1, 1000/max(1, j.arrivals))
@@ -91,7 +92,7 @@ func (j job) measure(t testing.TB) result {
 		least = *warmUp / 2
 	}
 	best := 0.0
-	for flat, start := 0, time.Now(); time.Since(start) < least || j.jvm && flat < 3 && time.Since(start) < 3*least; flat++ {
+	for flat, start := 0, time.Now(); time.Since(start) < least || j.heap != "" && flat < 3 && time.Since(start) < 3*least; flat++ {
 		rate := j.run(t, callers, calls).rate
 		if rate > 1.03*best {
 			best, flat = rate, -1

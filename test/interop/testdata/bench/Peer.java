@@ -100,6 +100,7 @@ public class Peer implements Provider<Source> {
                 // By default all would share one connection, and so no commit.
                 HikariDataSource pool = new HikariDataSource();
                 pool.setJdbcUrl(args[3]);
+                pool.setAutoCommit(false);
                 pool.setMaximumPoolSize(32);
                 store.setDataSource(pool);
                 store.setKeepConnection(false);

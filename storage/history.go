@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"time"
@@ -96,47 +97,50 @@ func (s *Store) Records(ctx context.Context, f Filter) ([]*Record, error) {
 	return records, err
 }
 
+// query leaves a planner one index to walk: by its statistics it would rather
+// walk all ids in order, and read a million rows to find none.
 func (f Filter) query() (sql string, args []any) {
 	sql = "SELECT m.id, route, partner, message_id, action, accepted_at FROM "
-	key, beyond, order, after := "m.id", " < ?", " DESC", int64(math.MaxInt64)
+	add := func(text string, values ...any) { sql, args = sql+text, append(args, values...) }
+	route, partner := cleanText(f.Route), cleanText(f.Partner)
+	after, beyond, direction := cmp.Or(int64(f.After), math.MaxInt64), " < ?", " DESC"
+	if f.DeadLetters {
+		after, beyond, direction = int64(f.After), " > ?", ""
+	}
+	key, order := "m.id", ""
 	switch {
 	case f.MessageID != "":
-		sql += `(SELECT id FROM messages WHERE id_hash > 0 AND id_hash = ? UNION SELECT message FROM aliases WHERE id_hash = ?) found
-			CROSS JOIN messages m WHERE m.id = found.id AND `
-		args = append(args, idHash(f.MessageID), idHash(f.MessageID))
+		add(`(SELECT id FROM messages WHERE id_hash > 0 AND id_hash = ? UNION SELECT message FROM aliases WHERE id_hash = ?) found
+			CROSS JOIN messages m WHERE m.id = found.id AND `, idHash(f.MessageID), idHash(f.MessageID))
 		if f.DeadLetters {
-			sql += "EXISTS (SELECT 1 FROM entries e WHERE e.id = m.id AND state = 4) AND "
+			add("EXISTS (SELECT 1 FROM entries e WHERE e.id = m.id AND state = 4) AND ")
 		}
-		key = "found.id"
+		key = "found.id + 0"
+		add(key+beyond, after)
 	case f.DeadLetters:
-		sql += "entries e CROSS JOIN messages m WHERE m.id = e.id AND state = 4 AND "
 		key = "e.id"
+		add("entries e CROSS JOIN messages m WHERE m.id = e.id AND state = 4 AND e.id > ?", after)
+	case f.ID == 0 && partner != "":
+		order = "partner DESC, "
+		add("messages m WHERE partner <> '' AND partner >= ? AND (partner, m.id) < (?, ?)", partner, partner, after)
+	case f.ID == 0 && route != "":
+		order = "route DESC, "
+		add("messages m WHERE route >= ? AND (route, m.id) < (?, ?)", route, route, after)
 	default:
-		sql += "messages m WHERE "
+		add("messages m WHERE m.id < ?", after)
 	}
-	if f.DeadLetters {
-		beyond, order, after = " > ?", "", 0
-	}
-	if f.After != 0 {
-		after = int64(f.After)
-	}
-	sql, args = sql+"forgotten = 0 AND "+key+beyond, append(args, after)
 	if f.ID != 0 {
-		sql, args = sql+" AND "+key+" = ?", append(args, int64(f.ID))
+		add(" AND "+key+" = ?", int64(f.ID))
 	}
-	// Where a narrower index leads, "|| ''" keeps a planner from preferring these.
-	unindexed := ""
-	if f.DeadLetters || f.MessageID != "" {
-		unindexed = " || ''"
+	if route != "" {
+		add(" AND route || '' = ?", route)
 	}
-	if f.Route != "" {
-		sql, args = sql+" AND route"+unindexed+" = ?", append(args, cleanText(f.Route))
-	}
-	if f.Partner != "" {
-		sql, args = sql+" AND partner"+unindexed+" <> '' AND partner"+unindexed+" = ?", append(args, cleanText(f.Partner))
+	if partner != "" {
+		add(" AND partner || '' = ?", partner)
 	}
 	if f.Limit <= 0 {
 		f.Limit = 100
 	}
-	return sql + " ORDER BY " + key + order + " LIMIT ?", append(args, int64(f.Limit))
+	add(" AND forgotten = 0 ORDER BY "+order+key+direction+" LIMIT ?", int64(f.Limit))
+	return sql, args
 }

@@ -20,11 +20,13 @@ import (
 //
 // The queue's tables swing between empty and huge, and a plan made for an
 // empty one would stay in use, so the planner is left only the indexes. JIT
-// would take the penalties for that as a reason to compile.
+// would take the penalties for that as a reason to compile, and a long backlog
+// would have each claim start parallel workers.
 const localSettings = `SELECT
 	set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
 	set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true),
 	set_config('enable_sort', 'off', true), set_config('jit', 'off', true),
+	set_config('max_parallel_workers_per_gather', '0', true),
 	set_config('plan_cache_mode', 'force_generic_plan', true)`
 
 // writeSettings keep a paused node from holding the write lock for long, and

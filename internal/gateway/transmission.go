@@ -178,6 +178,8 @@ func (x *transmission) collect(ctx context.Context, reachable bool) (silence *di
 		a = x.control(ctx, x.source, wsrm.Control{Version: x.Version, Kind: wsrm.AckRequested})
 		// gSOAP acknowledges only on Close.
 		closing = !a.acknowledges && !x.Lost && (a.Verdict == dispatch.Delivered || a.Verdict == dispatch.Rejected)
+		// In 1.0 that takes a number, and CXF gives no answer to one beyond a gap.
+		closing = closing && (x.Version != wsrm.V10 || x.Broken || x.allTaken())
 	}
 	if closing {
 		a = x.close(ctx, x.source)

@@ -6,7 +6,9 @@ import (
 	"net/http"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -306,4 +308,46 @@ func TestSendReliablyOverALossyLink(t *testing.T) {
 		wantEqual(t, "replies", strings.Count(r.Stdout, "</Placed>"), 25)
 		wantEqual(t, "deliveries", backend.Count(), 25)
 	}
+}
+
+// February 2005's LastMessage has a number, and CXF holds it until all before it have come.
+func TestNoLastMessageIsSentBeyondAGap(t *testing.T) {
+	begin(t)
+	const rm, count = "http://schemas.xmlsoap.org/ws/2005/02/rm", 5
+	var mu sync.Mutex
+	tries, ready, ended := map[int]int{}, false, false
+	target := harness.StartBackend(t, func(r harness.Request) harness.Reply {
+		mu.Lock()
+		defer mu.Unlock()
+		n, _ := strconv.Atoi(r.Text("//Sequence/MessageNumber"))
+		switch {
+		case !ready:
+			return harness.Reply{Status: 503}
+		case r.Find("//CreateSequence") != nil:
+			return r.Reply(`<CreateSequenceResponse xmlns="` + rm + `"><Identifier>urn:s</Identifier></CreateSequenceResponse>`)
+		case r.Find("//Sequence/LastMessage") != nil:
+			if n > 2 && tries[n-1] < 2 {
+				t.Errorf("LastMessage has the number %d, and the one before it has not been taken", n)
+			}
+			ended = ended || n > 2
+		case n > 1:
+			if tries[n]++; tries[n] == 1 {
+				return harness.Reply{Status: 500}
+			}
+		}
+		return harness.Reply{Status: 202}
+	})
+	g := harness.Start(t, harness.Options{Config: fmt.Sprintf(
+		"routes: [{name: orders, path: /orders, exchange: one-way, assurance: exactly-once, ordered: true, %s, target: {url: %q, reliable_messaging: '1.0'}}]", quickRetry, target.URL)})
+	for n := range count {
+		wantAccepted(t, g.Post("/orders", placeOrder(fmt.Sprint(n))))
+	}
+	mu.Lock()
+	ready = true
+	mu.Unlock()
+	harness.Eventually(t, "a batch's LastMessage", func() bool {
+		mu.Lock()
+		defer mu.Unlock()
+		return ended
+	})
 }

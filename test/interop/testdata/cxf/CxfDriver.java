@@ -29,6 +29,7 @@ import org.apache.cxf.ws.addressing.AddressingProperties;
 import org.apache.cxf.ws.addressing.ContextUtils;
 import org.apache.cxf.ws.addressing.Names;
 import org.apache.cxf.ws.addressing.soap.MAPCodec;
+import org.apache.cxf.ws.rm.DestinationSequence;
 import org.apache.cxf.ws.rm.RMConfiguration;
 import org.apache.cxf.ws.rm.RMEndpoint;
 import org.apache.cxf.ws.rm.RMManager;
@@ -169,10 +170,12 @@ public class CxfDriver extends Driver {
     /**
      * When a request and its retransmission are answered at the same moment, CXF
      * may drop both replies: one as a repeat, the other as answering nothing. So
-     * a reply that CXF has had for five seconds is taken from its bytes.
+     * a reply that CXF has had for five seconds is taken from its bytes. CXF
+     * then also holds every later reply for the dropped one, unless told otherwise.
      */
     private class RaceMender extends AbstractPhaseInterceptor<Message> {
         private final Pattern offer = Pattern.compile("<Number>([^<]*)</Number><Offer>([^<]*)</Offer>");
+        private final Pattern numbered = Pattern.compile("MessageNumber>(\\d+)<");
 
         RaceMender() {
             super(Phase.RECEIVE);
@@ -183,12 +186,34 @@ public class CxfDriver extends Driver {
             try {
                 byte[] bytes = message.getContent(InputStream.class).readAllBytes();
                 message.setContent(InputStream.class, new ByteArrayInputStream(bytes));
-                Matcher found = offer.matcher(new String(bytes, StandardCharsets.UTF_8));
+                String text = new String(bytes, StandardCharsets.UTF_8);
+                Matcher found = offer.matcher(text);
                 if (found.find()) {
+                    Matcher number = numbered.matcher(text);
+                    if (number.find()) {
+                        completeUpTo(Long.parseLong(number.group(1)) - 1);
+                    }
                     reply(found.group(1)).completeOnTimeout(found.group(1) + "\t" + found.group(2), 5, TimeUnit.SECONDS);
                 }
             } catch (IOException e) {
                 throw new UncheckedIOException(e);
+            } catch (ReflectiveOperationException e) {
+                throw new IllegalStateException(e);
+            }
+        }
+
+        /** The driver has had all earlier replies, or it would not have made this request. */
+        private void completeUpTo(long last) throws ReflectiveOperationException {
+            var completed = DestinationSequence.class.getDeclaredField("highNumberCompleted");
+            var complete = DestinationSequence.class.getDeclaredMethod("processingComplete", long.class);
+            completed.setAccessible(true);
+            complete.setAccessible(true);
+            for (DestinationSequence sequence : reliable().getDestination().getAllSequences()) {
+                synchronized (sequence) {
+                    if (completed.getLong(sequence) < last) {
+                        complete.invoke(sequence, last);
+                    }
+                }
             }
         }
     }

@@ -11,6 +11,24 @@ import (
 	"github.com/soapgate/soapgate/test/harness"
 )
 
+func TestARemovedJMSConsumerRaisesNoAlert(t *testing.T) {
+	t.Parallel()
+	backend, broker := harness.StartBackend(t, nil), harness.Address(t)
+	consuming := func(queue string) string {
+		return fmt.Sprintf("routes: [{name: orders, path: /orders, assurance: exactly-once, target: %q}]\n"+
+			"jms: [{name: bus, url: 'amqp://%s', consume: [{destination: 'queue://%s', route: orders}]}]", backend.URL, broker, queue)
+	}
+	g := harness.Start(t, harness.Options{Config: consuming("old")})
+	g.Configure(consuming("new"))
+	if result := g.Run("reload"); result.ExitCode != 0 {
+		t.Fatal(result)
+	}
+	got := regexp.MustCompile(`(?m)^soapgate_jms_consumers.*`).FindAllString(harness.Get(t, g.AdminURL+"/metrics").Body, -1)
+	if len(got) != 1 || !strings.Contains(got[0], "queue://new") {
+		t.Errorf("the series are %q, want only that of the new destination", got)
+	}
+}
+
 func TestAlertsAndDashboardUseRealMetrics(t *testing.T) {
 	t.Parallel()
 	promtool, backend := testenv.Program(t, "promtool", "prometheus"), harness.StartBackend(t, nil)

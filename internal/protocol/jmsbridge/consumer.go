@@ -44,6 +44,9 @@ type consumer struct {
 
 // Start returns a task for each consumer, and for each destination to which replies come.
 func (j *Protocol) Start(context.Context) (tasks []dispatch.Task, _ error) {
+	if j.Consumers != nil {
+		j.Consumers.Reset() // A consumer that a reload has removed would otherwise stay at 0, which raises an alert.
+	}
 	named := map[string]bool{}
 	add := func(c *consumer, identity ...string) {
 		c.Protocol, c.warnings = j, rate.Sometimes{Interval: time.Minute}

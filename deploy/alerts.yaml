@@ -11,7 +11,7 @@ groups:
         expr: soapgate_store_up == 0
         for: 1m
         labels: {severity: critical}
-        annotations: {summary: "{{ $labels.instance }} cannot reach its store."}
+        annotations: {summary: "{{ $labels.instance }} cannot reach its store, or has no room in it."}
       - alert: SoapgateBacklogIsOld
         expr: max by (queue) (soapgate_oldest_age_seconds) > 900
         for: 5m
@@ -55,9 +55,9 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "Calls of {{ $labels.route }} are missing from the archive."}
       - alert: SoapgateCertificateExpires
-        expr: min by (use) (soapgate_certificate_expiry_timestamp_seconds) - time() < 21 * 86400
+        expr: min by (use) (soapgate_certificate_expiry_timestamp_seconds) - time() < 30 * 86400
         labels: {severity: warning}
-        annotations: {summary: "The certificate of {{ $labels.use }} expires within three weeks."}
+        annotations: {summary: "The certificate of {{ $labels.use }} has expired, or expires within 30 days."}
       - alert: SoapgateBusNotConsumed
         expr: sum by (broker, destination) (soapgate_jms_consumers) == 0
         for: 5m

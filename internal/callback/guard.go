@@ -97,7 +97,7 @@ func (g *Guard) Check(address string) error {
 	return nil
 }
 
-// DialContext is for an http.Transport that has no proxy. It resolves the host
+// DialContext makes the connections that go through no proxy. It resolves the host
 // once, checks every IP address, and dials those very addresses, so that DNS
 // cannot answer differently in between. It sees neither scheme nor path: call
 // Check on the URL too, and follow no redirect.

@@ -17,6 +17,8 @@ import (
 	"github.com/gofrs/flock"
 	driver "modernc.org/sqlite"
 	codes "modernc.org/sqlite/lib"
+
+	"github.com/soapgate/soapgate/internal/walbuffer"
 )
 
 const sqliteFile = "soapgate.db"
@@ -25,6 +27,7 @@ const sqliteFile = "soapgate.db"
 type sqlite struct {
 	lock       *flock.Flock
 	disk       disk
+	vfs        *walbuffer.VFS // of writer
 	writer     *sql.DB
 	readers    *sql.DB
 	conn       *sql.Conn
@@ -64,9 +67,12 @@ func openSQLite(ctx context.Context, dir string, minFreeDisk int64) (_ database,
 	// A commit need not wait for the file's timestamps. A system without fdatasync keeps to fsync.
 	_, _ = driver.Fdatasync(true)
 	db.disk = newDisk(path, minFreeDisk)
+	if db.vfs, err = walbuffer.Register(); err != nil {
+		return nil, 0, fmt.Errorf("storage: %w", err)
+	}
 	db.writer, err = sql.Open("sqlite", sqliteURL(path, "journal_mode(WAL)", "synchronous(FULL)", "fullfsync(1)",
 		"cache_size(-16384)", fmt.Sprintf("wal_autocheckpoint(%d)", db.disk.walPages()),
-		"journal_size_limit(67108864)", "temp_store(MEMORY)"))
+		"journal_size_limit(67108864)", "temp_store(MEMORY)")+"&vfs="+db.vfs.Name)
 	if err != nil {
 		return nil, 0, fmt.Errorf("storage: open %s: %w", path, err)
 	}
@@ -103,6 +109,10 @@ func (db *sqlite) close() error {
 		if pool != nil {
 			errs = append(errs, pool.Close())
 		}
+	}
+	// A migration that was cancelled gives up its connection in the background, and needs the VFS until then.
+	if db.writer != nil && db.writer.Stats().OpenConnections == 0 {
+		db.vfs.Close()
 	}
 	return errors.Join(append(errs, db.lock.Unlock())...)
 }
@@ -265,8 +275,10 @@ func (t *sqliteTransaction) fail(err error) { t.err = cmp.Or(t.err, err) }
 func (t *sqliteTransaction) announce() {}
 
 func (t *sqliteTransaction) commit() error {
-	t.exec("COMMIT")
-	return t.err
+	return t.db.vfs.Commit(func() error {
+		t.exec("COMMIT")
+		return t.err
+	})
 }
 
 func (t *sqliteTransaction) rollback() {

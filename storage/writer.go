@@ -14,6 +14,9 @@ const (
 	maxBatchBytes = 4 << 20
 	maxBatchKeys  = 256
 
+	// enoughSteps fill a commit well enough to start it at once, while other callers prepare the next.
+	enoughSteps = 16
+
 	// maxWriters is how many commits a node has under way on Postgres.
 	maxWriters = 4
 	// overlapAfter is how long the newest commit runs before another starts beside
@@ -145,6 +148,10 @@ func (w *writer) startCommit() bool {
 	if len(c.steps) == 0 {
 		return false
 	}
+	if w.store.db.writers() == 1 { // A new goroutine would have to grow its stack for SQLite each time.
+		w.store.commitAll(c.steps)
+		return true
+	}
 	w.running[c] = true
 	for _, st := range c.steps {
 		for _, key := range st.keys {
@@ -171,7 +178,7 @@ func (w *writer) finish(c *commit) {
 func (w *writer) collect() {
 	arrivals := w.store.steps
 	for range maxSteps {
-		if len(arrivals) == 0 {
+		if len(arrivals) == 0 && len(w.waiting) < enoughSteps {
 			runtime.Gosched() // Callers that the last commit woke may be about to submit.
 		}
 		if len(arrivals) == 0 {

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"time"
 
+	fastjson "github.com/segmentio/encoding/json"
+
 	"github.com/soapgate/soapgate/storage"
 	"github.com/soapgate/soapgate/wsrm"
 )
@@ -23,7 +25,8 @@ type Buffer struct {
 // Load reads a row into state, which embeds b.
 func (b *Buffer) Load(row *storage.Gate, state any) error {
 	b.Row = row
-	if err := json.Unmarshal(row.State, state); err != nil {
+	// Each numbered message reads its row while the store's other work waits, so the faster library is used.
+	if err := fastjson.Unmarshal(row.State, state); err != nil {
 		return fmt.Errorf("read %s: %w", row.Name, err)
 	}
 	return nil

@@ -72,7 +72,7 @@ func (t *Transport) sendDirect(r *http.Request) (*http.Response, error) {
 		x.finish(false)
 		return nil, judgeTLS(x.explain(err))
 	}
-	x.body, response.Body = response.Body, x
+	x.body, response.Body, x.succeeded = response.Body, x, isSuccess(response)
 	x.keepAlive = !r.Close && !response.Close && response.StatusCode != http.StatusSwitchingProtocols
 	if x.body == http.NoBody {
 		x.finish(true)

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/iotest"
 	"time"
 )
 
@@ -181,6 +182,65 @@ func TestAServerMayAnswerALargeMessageWithoutReadingIt(t *testing.T) {
 			if err != nil || response.Status != http.StatusTeapot {
 				t.Fatalf("got %+v and %v", response, err)
 			}
+		}
+	})
+}
+
+func TestAServerMayAcceptALargeMessageBeforeItReadsIt(t *testing.T) {
+	read := make(chan error, 1)
+	eachScheme(t, func(conn net.Conn, r *http.Request) {
+		_, _ = io.WriteString(conn, accepted)
+		time.Sleep(4 * writerGrace) // This stands for a slow link.
+		_, err := io.Copy(io.Discard, r.Body)
+		read <- err
+	}, func(t *testing.T, s *scripted) {
+		response, err := post(t.Context(), s.sender, s.url, strings.Repeat("x", 16<<20))
+		if cut := <-read; cut != nil || err != nil || response.Status != http.StatusAccepted {
+			t.Errorf("got %+v and %v, and the server's read ended with %v", response, err, cut)
+		}
+	})
+}
+
+func TestASuccessForAMessageThatWasNotTakenWholeIsInDoubt(t *testing.T) {
+	eachScheme(t, func(conn net.Conn, _ *http.Request) {
+		_, _ = io.WriteString(conn, accepted)
+		<-t.Context().Done()
+	}, func(t *testing.T, s *scripted) {
+		senders := map[string]*Sender{"direct": s.sender}
+		if strings.HasPrefix(s.url, "http:") { // The server stands in for a proxy, which net/http's client calls.
+			senders["through a proxy"] = newSender(t, Options{Proxy: through(s.url)})
+		}
+		for name, sender := range senders {
+			sender.Timeout = 500 * time.Millisecond
+			response, err := post(t.Context(), sender, s.url, strings.Repeat("x", 32<<20))
+			if err == nil || errors.Is(err, ErrNoConnection) {
+				t.Errorf("%s: got %+v and %v", name, response, err)
+			}
+		}
+	})
+}
+
+func TestASpaceInAQueryIsEscaped(t *testing.T) {
+	queries := make(chan string, 1)
+	eachScheme(t, func(conn net.Conn, r *http.Request) {
+		queries <- r.URL.RawQuery
+		answering(accepted)(conn, r)
+	}, func(t *testing.T, s *scripted) {
+		if _, err := post(t.Context(), s.sender, s.url+"/reply?name=a b", "hello"); err != nil {
+			t.Fatal(err)
+		}
+		if query := <-queries; query != "name=a%20b" {
+			t.Errorf("the query is %q", query)
+		}
+	})
+}
+
+func TestABodyThatCannotBeReadIsNamed(t *testing.T) {
+	eachScheme(t, func(_ net.Conn, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }, func(t *testing.T, s *scripted) {
+		broken := errors.New("the spool file cannot be read")
+		r := &http.Request{Method: http.MethodPost, URL: parseURL(s.url), ContentLength: 100, Body: io.NopCloser(iotest.ErrReader(broken))}
+		if _, err := s.sender.transport.RoundTrip(r.WithContext(t.Context())); !errors.Is(err, broken) {
+			t.Errorf("the error is %v", err)
 		}
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"io"
 	"math"
 	"net/http"
+	"os"
 	"sync"
 	"time"
 )
@@ -18,7 +19,7 @@ const (
 	smallBody = 16 << 10
 	// maxResponseHeader bounds the HTTP headers of a response, with those of any 1xx responses before it.
 	maxResponseHeader = 256 << 10
-	// writerGrace is how long a complete response waits for the writer of its request to report its end.
+	// writerGrace is how long a refusal waits for the writer of its request to report its end.
 	writerGrace = 50 * time.Millisecond
 )
 
@@ -36,8 +37,8 @@ type exchange struct {
 	writing  chan struct{}
 	writeErr error
 
-	body                io.ReadCloser
-	keepAlive, finished bool
+	body                           io.ReadCloser
+	succeeded, keepAlive, finished bool
 }
 
 // roundTrip writes a request, and reads its response up to the body. It reads even if the write fails, since a
@@ -58,6 +59,8 @@ func (x *exchange) roundTrip(r *http.Request) (*http.Response, error) {
 		switch {
 		case err != nil && x.conn.limited.N <= 0:
 			return nil, fmt.Errorf("the response's HTTP headers are longer than %d bytes", maxResponseHeader)
+		case errors.Is(err, os.ErrDeadlineExceeded): // Only a failed write sets a deadline.
+			return nil, cmp.Or(x.awaitWriter(), err)
 		case err != nil:
 			return nil, err
 		case response.StatusCode >= http.StatusOK || response.StatusCode == http.StatusSwitchingProtocols:
@@ -108,8 +111,11 @@ func (x *exchange) finish(complete bool) {
 		return
 	}
 	x.finished = true
+	if complete && x.succeeded && x.writing != nil {
+		<-x.writing // A server may say yes first and read afterwards. The end of ctx ends this wait.
+	}
 	switch undisturbed := x.stopWatching(); {
-	case !undisturbed || !complete || !x.wroteAll():
+	case !undisturbed || !complete || x.awaitWriter() != nil:
 		_ = x.conn.socket.Close()
 		if x.writing != nil {
 			<-x.writing // The caller may change the request once the exchange is over.
@@ -121,13 +127,14 @@ func (x *exchange) finish(complete bool) {
 	}
 }
 
-func (x *exchange) wroteAll() bool {
+// awaitWriter returns nil if the whole request has been written, or is within writerGrace.
+func (x *exchange) awaitWriter() error {
 	if x.writing != nil {
 		select {
 		case <-x.writing:
 		case <-time.After(writerGrace):
-			return false
+			return errors.New("the server does not take the rest of the request")
 		}
 	}
-	return x.writeErr == nil
+	return x.writeErr
 }

@@ -13,6 +13,15 @@ import (
 	"golang.org/x/net/http/httpguts"
 )
 
+// escapeQuery writes the spaces in a URL's query as %20. An address that a message names may have some.
+func escapeQuery(r *http.Request) *http.Request {
+	if strings.Contains(r.URL.RawQuery, " ") {
+		r = r.Clone(r.Context())
+		r.URL.RawQuery = strings.ReplaceAll(r.URL.RawQuery, " ", "%20")
+	}
+	return r
+}
+
 // checkRequest refuses what HTTP cannot carry. No text of a request that passes can end its line or its header.
 func checkRequest(r *http.Request) error {
 	if r.URL.Scheme != "http" && r.URL.Scheme != "https" || r.URL.Host == "" {

@@ -4,10 +4,10 @@
 package sender
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -80,11 +80,11 @@ func (s *Sender) Post(ctx context.Context, to *url.URL, m *soap.Message, header 
 	if _, ok := header["User-Agent"]; !ok {
 		header["User-Agent"] = []string{"soapgate"}
 	}
-	body, done := bodyOf(ctx, m, encoded)
-	defer done()
-	request := &http.Request{Method: http.MethodPost, URL: to, Header: header, Body: body(), ContentLength: int64(encoded.Len())}
+	body := newRequestBody(ctx, m, encoded)
+	defer body.close()
+	request := &http.Request{Method: http.MethodPost, URL: to, Header: header, Body: body.open(), ContentLength: int64(encoded.Len())}
 	if s.Login != nil { // a login may have to send the message again after a 401
-		request.GetBody = func() (io.ReadCloser, error) { return body(), nil }
+		request.GetBody = func() (io.ReadCloser, error) { return body.open(), nil }
 	}
 	response, err := s.transport.RoundTrip(request.WithContext(limited))
 	if errors.Is(err, ErrNoConnection) {
@@ -94,17 +94,14 @@ func (s *Sender) Post(ctx context.Context, to *url.URL, m *soap.Message, header 
 		return nil, describe(limited, err)
 	}
 	defer func() { _ = response.Body.Close() }()
-	return s.read(ctx, limited, response)
+	received, err := s.read(ctx, limited, response)
+	if err == nil && isSuccess(response) && !body.sentWhole() {
+		received.Release()
+		return nil, describe(limited, fmt.Errorf("the server answered HTTP %d without taking the whole message", response.StatusCode))
+	}
+	return received, err
 }
 
-// bodyOf returns a function that gives a new reader of m's bytes each time, and one to call after the exchange.
-func bodyOf(ctx context.Context, m *soap.Message, encoded soap.Encoded) (body func() io.ReadCloser, done func()) {
-	if encoded.Len() <= 16<<10 {
-		// net/http knows that this kind of reader is in memory, and sends it in one packet with the headers.
-		data := encoded.Bytes()
-		return func() io.ReadCloser { return io.NopCloser(bytes.NewReader(data)) }, func() {}
-	}
-	content := spool.NewContent(ctx, encoded.Segments())
-	stop := content.AwaitPeer(func() { *m = soap.Message{Version: m.Version} })
-	return func() io.ReadCloser { return io.NopCloser(content.Reader()) }, func() { stop(); content.Close() }
+func isSuccess(response *http.Response) bool {
+	return response.StatusCode >= http.StatusOK && response.StatusCode < http.StatusMultipleChoices
 }

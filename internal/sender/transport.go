@@ -61,7 +61,7 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	if !o.ConnectionAuth && o.Login == nil && HasConnectionLogin(r.Header) {
 		return nil, ErrConnectionLogin
 	}
-	r, err := t.chooseProxy(r)
+	r, err := t.chooseProxy(escapeQuery(r))
 	if err != nil {
 		return nil, notSent(err)
 	}

@@ -39,14 +39,16 @@ func BenchmarkBeside(b *testing.B) {
 		{"push to 100 subscribers", pushing()},
 	} {
 		b.Run(work.name, func(b *testing.B) {
+			var jobs []job
 			for _, c := range work.contenders {
-				b.Run(c.name, func(b *testing.B) {
-					r := c.start(b).measure(b)
-					r.work, r.contender = work.name, c.name
-					results = append(results, r)
-					b.ReportMetric(r.rate, "messages/s")
-				})
+				jobs = append(jobs, c.start(b))
 			}
+			measured := measure(b, jobs)
+			for i := range measured {
+				measured[i].work, measured[i].contender = work.name, work.contenders[i].name
+			}
+			results = append(results, measured...)
+			b.Log("\n" + tableOf(measured))
 		})
 	}
 	report(b, results)

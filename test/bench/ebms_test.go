@@ -84,7 +84,7 @@ func BenchmarkEbMSBetweenGateways(b *testing.B) {
 				sink, buyer, seller := StartSink(b, harness.Address(b), ""), harness.New(b, options()), harness.New(b, options())
 				seller.Configure(ebmsReceiver(buyer.URL, terms, sink))
 				buyer.Configure(agreementOf("buyer", "seller", seller.URL, terms) +
-					fmt.Sprintf(sending, callers, `ebms: {cpa: orders, service: "urn:orders", action: Place}`))
+					fmt.Sprintf(sending, inFlight, `ebms: {cpa: orders, service: "urn:orders", action: Place}`))
 				seller.Start()
 				buyer.Start()
 				return job{sink: sink, call: placing(1000)}.on(buyer)
@@ -92,7 +92,7 @@ func BenchmarkEbMSBetweenGateways(b *testing.B) {
 		}
 		reportBeside(b, 1500, contender{"WS-RM", func(b *testing.B) job {
 			second, sink := startOrders(b, database(b), "assurance: exactly-once")
-			config := fmt.Sprintf(sending, callers, fmt.Sprintf(`url: "%s/orders", reliable_messaging: "1.1"`, second.URL))
+			config := fmt.Sprintf(sending, inFlight, fmt.Sprintf(`url: "%s/orders", reliable_messaging: "1.1"`, second.URL))
 			return job{sink: sink, call: placing(1000)}.on(harness.Start(b, harness.Options{Database: database(b), Config: config}))
 		}},
 			contender{"ebMS", byEbMS("sync_reply_mode: mshSignalsOnly")},

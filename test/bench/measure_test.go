@@ -16,8 +16,8 @@ import (
 )
 
 var (
-	runs    = flag.Int("runs", 5, "measured runs of each contender")
-	runTime = flag.Duration("run-time", 4*time.Second, "about how long a run lasts")
+	runs    = flag.Int("runs", 7, "measured runs of each contender")
+	runTime = flag.Duration("run-time", 2*time.Second, "about how long a run lasts")
 	warmUp  = flag.Duration("warm-up", 45*time.Second, "how long a JVM is warmed by one caller; then by all, while its rate rises")
 )
 
@@ -95,7 +95,8 @@ func (j job) run(t testing.TB, callers, calls int) result {
 	}
 }
 
-func (j job) measure(t testing.TB) result {
+// warm runs a job until its rate has settled, and returns how many calls then make a run.
+func (j job) warm(t testing.TB) (calls int) {
 	calls, least := callers, *runTime
 	if j.heap != "" {
 		// One caller leaves a core to the compiler, which 64 would starve.
@@ -112,17 +113,38 @@ func (j job) measure(t testing.TB) result {
 		}
 		calls = callers * (1 + int(rate*runTime.Seconds())/max(1, j.arrivals)/callers)
 	}
+	return calls
+}
+
+// measure has some jobs take turns, so that a drift in the machine's speed affects them alike.
+func measure(t testing.TB, jobs []job) (results []result) {
+	calls, turns := make([]int, len(jobs)), make([][]result, len(jobs))
+	for i, j := range jobs {
+		calls[i] = j.warm(t)
+	}
+	for range *runs {
+		for i, j := range jobs {
+			turns[i] = append(turns[i], j.run(t, callers, calls[i]))
+		}
+	}
+	for i, j := range jobs {
+		results = append(results, j.summarize(t, turns[i]))
+	}
+	return results
+}
+
+// summarize takes the medians of a job's runs, and adds its memory and its latency at pacedRate.
+func (j job) summarize(t testing.TB, turns []result) result {
 	var rates []float64
 	var p99s, cpus []time.Duration
-	for range *runs {
-		r := j.run(t, callers, calls)
+	for _, r := range turns {
 		rates, p99s, cpus = append(rates, r.rate), append(p99s, r.p99), append(cpus, r.cpu)
 	}
 	r := result{rate: median(rates), lowest: slices.Min(rates), highest: slices.Max(rates), p99: median(p99s), cpu: median(cpus)}
 	if j.local != nil {
 		return r
 	}
-	t.Logf("the best of the warm-up: %.0f/s; %d connections for %d orders", best, j.sink.Connections.Load(), j.sink.Count())
+	t.Logf("%.0f/s, with %d connections for %d orders", r.rate, j.sink.Connections.Load(), j.sink.Count())
 	r.memory = memory(t, j.process, "VmHWM")
 	if j.arrivals <= 1 && r.rate >= 3*pacedRate {
 		through := paced(t, j.address, j.call)
@@ -137,11 +159,11 @@ func (j job) measure(t testing.TB) result {
 // pacedRate is a modest number of calls a second, far below what most contenders can take.
 const pacedRate = 100
 
-// paced makes calls at pacedRate for the length of a run, and returns their latencies, sorted.
+// paced makes calls at pacedRate for three seconds, and returns their latencies, sorted.
 func paced(t testing.TB, address string, call func(*Caller, int) error) (latencies []time.Duration) {
 	ticker := time.NewTicker(time.Second / pacedRate)
 	defer ticker.Stop()
-	Load(t, address, 1, int(pacedRate*runTime.Seconds()), func(c *Caller, n int) error {
+	Load(t, address, 1, 3*pacedRate, func(c *Caller, n int) error {
 		<-ticker.C
 		start := time.Now()
 		err := call(c, n)

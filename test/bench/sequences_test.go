@@ -61,8 +61,12 @@ func startOrders(t testing.TB, database, keys string) (*harness.Gateway, *Sink) 
 	return harness.Start(t, harness.Options{Database: database, Config: ordersRoute(keys, sink.URL)}), sink
 }
 
+// inFlight is the routes' target.concurrency. A message keeps its place until its result is stored,
+// so with one place for each caller, deliveries would fall behind.
+const inFlight = 4 * callers
+
 func ordersRoute(keys, target string) string {
-	return fmt.Sprintf("routes: [{name: orders, path: /orders, exchange: one-way, %s, target: {url: %q, concurrency: %d}}]", keys, target, callers)
+	return fmt.Sprintf("routes: [{name: orders, path: /orders, exchange: one-way, %s, target: {url: %q, concurrency: %d}}]", keys, target, inFlight)
 }
 
 // rate is how many orders a second reach the sink.

@@ -70,8 +70,9 @@ func openSQLite(ctx context.Context, dir string, minFreeDisk int64) (_ database,
 	if db.vfs, err = walbuffer.Register(); err != nil {
 		return nil, 0, fmt.Errorf("storage: %w", err)
 	}
+	// The cache of 8 MiB takes twice that much memory, since the driver rounds each page's allocation up.
 	db.writer, err = sql.Open("sqlite", sqliteURL(path, "journal_mode(WAL)", "synchronous(FULL)", "fullfsync(1)",
-		"cache_size(-16384)", fmt.Sprintf("wal_autocheckpoint(%d)", db.disk.walPages()),
+		"cache_size(-8192)", fmt.Sprintf("wal_autocheckpoint(%d)", db.disk.walPages()),
 		"journal_size_limit(67108864)", "temp_store(MEMORY)")+"&vfs="+db.vfs.Name)
 	if err != nil {
 		return nil, 0, fmt.Errorf("storage: open %s: %w", path, err)

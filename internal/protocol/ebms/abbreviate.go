@@ -7,9 +7,8 @@ import (
 	"github.com/soapgate/soapgate/internal/ebms"
 )
 
-// An envelope is abbreviated before it goes into a mark. SQLite moves a mark of more than about
-// 1,000 bytes to a page of its own, and reads that page whenever it compares the mark's name.
-// General compression would cost more time than it saves.
+// An envelope is abbreviated before it goes into a mark. Each message leaves one, which is kept for days,
+// and most of its bytes are the same every time. General compression would cost more time than it saves.
 
 // escape begins an abbreviation. The byte after it is an index into phrases.
 const escape = "\x01"

@@ -12,11 +12,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/soapgate/soapgate/internal/testenv"
 	"github.com/soapgate/soapgate/test/harness"
 )
 
-// mutant builds soapgate with some text of one file replaced.
+// mutant builds soapgate with some text of one file replaced. That compiles most of it again, and so
+// belongs to the full suite, which has Postgres.
 func mutant(t *testing.T, file string, changes ...string) string {
+	testenv.Postgres(t)
 	dir, path := t.TempDir(), filepath.Join(harness.Root(), file)
 	source, err := os.ReadFile(path)
 	for i := 0; i < len(changes) && err == nil; i += 2 {
@@ -27,7 +30,8 @@ func mutant(t *testing.T, file string, changes ...string) string {
 	}
 	err = errors.Join(err, os.WriteFile(dir+"/mutant.go", source, 0o600),
 		os.WriteFile(dir+"/overlay", fmt.Appendf(nil, `{"Replace": {%q: %q}}`, path, dir+"/mutant.go"), 0o600))
-	out, failure := exec.Command("go", "build", "-C", harness.Root(), "-buildvcs=false", "-overlay", dir+"/overlay", "-o", dir, "./cmd/soapgate").CombinedOutput()
+	out, failure := exec.Command("go", "build", "-C", harness.Root(), "-buildvcs=false", "-ldflags=-w",
+		"-overlay", dir+"/overlay", "-o", dir, "./cmd/soapgate").CombinedOutput()
 	if err = errors.Join(err, failure); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}

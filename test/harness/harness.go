@@ -69,7 +69,7 @@ func Race() bool {
 
 var build = sync.OnceValues(func() (string, error) {
 	path := filepath.Join(scratch, "soapgate")
-	args := []string{"build", "-buildvcs=false", "-o", path}
+	args := []string{"build", "-buildvcs=false", "-ldflags=-w", "-o", path} // Without a debugger's tables, linking is quicker.
 	if Race() {
 		args = append(args, "-race")
 	}

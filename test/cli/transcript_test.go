@@ -19,7 +19,10 @@ func TestTutorial(t *testing.T) {
 	newReader(t).follow(t, read(t, harness.Root(), "docs/tutorial.md"))
 }
 
-func TestPatterns(t *testing.T) { followWithConfiguration(t, "docs/patterns.md") }
+func TestPatterns(t *testing.T) {
+	testenv.Program(t, "curl", "curl")
+	followWithConfiguration(t, "docs/patterns.md")
+}
 
 func TestSecurityPage(t *testing.T) { followWithConfiguration(t, "docs/security.md") }
 

@@ -78,7 +78,8 @@ var clusterFaults = []fault{
 		restarts := func() int { return strings.Count(r.postgres.Process().Output(), "ready to accept connections") }
 		before := restarts()
 		// A process that cannot write its log panics, and all start anew without the limit.
-		children, _ := exec.Command("pgrep", "-P", strconv.Itoa(r.postgres.Process().PID())).Output() // await notices a failure
+		pgrep := testenv.Program(r.t, "pgrep", "procps")
+		children, _ := exec.Command(pgrep, "-P", strconv.Itoa(r.postgres.Process().PID())).Output() // await notices a failure
 		for child := range strings.FieldsSeq(string(children)) {
 			pid, _ := strconv.Atoi(child)
 			r.limit(func(name string, args ...string) *exec.Cmd { return harness.Unprivileged(r.t, "/", name, args...) }, pid, "1")

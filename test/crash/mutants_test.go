@@ -19,7 +19,7 @@ import (
 // mutant builds soapgate with some text of one file replaced. That compiles most of it again, and so
 // belongs to the full suite, which has Postgres.
 func mutant(t *testing.T, file string, changes ...string) string {
-	testenv.Postgres(t)
+	testenv.NeedPostgres(t)
 	dir, path := t.TempDir(), filepath.Join(harness.Root(), file)
 	source, err := os.ReadFile(path)
 	for i := 0; i < len(changes) && err == nil; i += 2 {

@@ -25,6 +25,7 @@ type Postgres struct {
 // PostgresProgram finds one of Postgres's programs, which Debian keeps off PATH.
 func PostgresProgram(t testing.TB, name string) string {
 	t.Helper()
+	testenv.NeedPostgres(t) // These tests take minutes, so an installed Postgres alone does not start them.
 	if found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/" + name); len(found) > 0 {
 		return found[len(found)-1]
 	}

@@ -11,22 +11,15 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// NeedPostgres skips the test unless the tests on Postgres are asked for, and returns the server's URL.
-func NeedPostgres(t testing.TB) string {
-	t.Helper()
-	server := os.Getenv("SOAPGATE_TEST_POSTGRES")
-	if server == "" {
-		Missing(t, "Postgres: set SOAPGATE_TEST_POSTGRES to a postgres:// URL")
-	}
-	return server
-}
-
 // Postgres returns the URL of a new, empty database, which is dropped when the
 // test ends. SOAPGATE_TEST_POSTGRES names the server, as a user who may create
 // databases. options are those of CREATE DATABASE.
 func Postgres(t testing.TB, options ...string) string {
 	t.Helper()
-	server := NeedPostgres(t)
+	server := os.Getenv("SOAPGATE_TEST_POSTGRES")
+	if server == "" {
+		Missing(t, "Postgres: set SOAPGATE_TEST_POSTGRES to a postgres:// URL")
+	}
 	u, err := url.Parse(server)
 	if err != nil {
 		t.Fatalf("SOAPGATE_TEST_POSTGRES: %v", err)

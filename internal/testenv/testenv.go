@@ -19,6 +19,14 @@ func Missing(t testing.TB, format string, args ...any) {
 	t.Skipf("needs "+format, args...)
 }
 
+// Slow skips a test that takes much time or memory, unless such tests are asked for.
+func Slow(t testing.TB) {
+	t.Helper()
+	if os.Getenv("SOAPGATE_TEST_SLOW") == "" {
+		Missing(t, "SOAPGATE_TEST_SLOW=1, since it is slow")
+	}
+}
+
 // Program returns the path of a program, which Debian ships in debianPackage.
 func Program(t testing.TB, name, debianPackage string) string {
 	t.Helper()

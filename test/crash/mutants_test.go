@@ -16,10 +16,9 @@ import (
 	"github.com/soapgate/soapgate/test/harness"
 )
 
-// mutant builds soapgate with some text of one file replaced. That compiles most of it again, and so
-// belongs to the full suite, which has Postgres.
+// mutant builds soapgate with some text of one file replaced, which compiles most of it again.
 func mutant(t *testing.T, file string, changes ...string) string {
-	testenv.NeedPostgres(t)
+	testenv.Slow(t)
 	dir, path := t.TempDir(), filepath.Join(harness.Root(), file)
 	source, err := os.ReadFile(path)
 	for i := 0; i < len(changes) && err == nil; i += 2 {

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/soapgate/soapgate/internal/testenv"
 	"github.com/soapgate/soapgate/test/harness"
 )
 
@@ -36,6 +37,7 @@ func hangingService(t *testing.T) (url string, connections *atomic.Int64) {
 }
 
 func TestHangingServicesHoldNoMemoryThatOthersNeed(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	hanging, connections := hangingService(t)
 	healthy := harness.StartBackend(t, nil)

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/soapgate/soapgate/internal/testenv"
 	"github.com/soapgate/soapgate/test/harness"
 )
 
@@ -143,6 +144,7 @@ func TestAnErrorPageShowsAMemberDownAndAFaultDoesNot(t *testing.T) {
 }
 
 func TestLargeMessagesWaitOnDiskForASlowMemberAndFailOverWhole(t *testing.T) {
+	testenv.Slow(t)
 	begin(t)
 	const count, size = 40, 6 << 20
 	order := harness.Message{Body: placeBody(strings.Repeat("x", size))}

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/soapgate/soapgate/internal/testenv"
 	"github.com/soapgate/soapgate/test/harness"
 )
 
@@ -250,6 +251,7 @@ func TestPropertiesOnNotifyAndBroadcast(t *testing.T) {
 }
 
 func TestALargeOpaquePayloadArrivesByteForByte(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	data := make([]byte, 20<<20)
 	_, _ = rand.NewChaCha8([32]byte{6}).Read(data)

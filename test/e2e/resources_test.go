@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/soapgate/soapgate/internal/testenv"
 	"github.com/soapgate/soapgate/test/harness"
 )
 
@@ -105,6 +106,7 @@ func TestATooLargeMessageIsRefusedByItsLength(t *testing.T) {
 }
 
 func TestStalledLargeTransfersHoldUpNoOthers(t *testing.T) {
+	testenv.Slow(t)
 	begin(t)
 	large := harness.Message{Body: placeBody(strings.Repeat("x", 12<<20))}
 	envelope, small := large.Envelope(), harness.Message{Body: placeBody("1")}.Envelope()
@@ -141,6 +143,7 @@ func TestStalledLargeTransfersHoldUpNoOthers(t *testing.T) {
 }
 
 func TestManyLargeMessagesWaitTheirTurnInBoundedMemory(t *testing.T) {
+	testenv.Slow(t)
 	begin(t)
 	const count, size = 40, 6 << 20
 	envelope := harness.Message{Body: placeBody(strings.Repeat("x", size))}.Envelope()

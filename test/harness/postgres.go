@@ -25,7 +25,6 @@ type Postgres struct {
 // PostgresProgram finds one of Postgres's programs, which Debian keeps off PATH.
 func PostgresProgram(t testing.TB, name string) string {
 	t.Helper()
-	testenv.NeedPostgres(t) // These tests take minutes, so an installed Postgres alone does not start them.
 	if found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/" + name); len(found) > 0 {
 		return found[len(found)-1]
 	}
@@ -35,6 +34,7 @@ func PostgresProgram(t testing.TB, name string) string {
 // StartPostgres makes a cluster and starts it. A setting is NAME=value.
 func StartPostgres(t testing.TB, settings ...string) *Postgres {
 	t.Helper()
+	testenv.Slow(t)
 	p := newPostgres(t, settings)
 	initdb := Unprivileged(t, p.dir, PostgresProgram(t, "initdb"), "-D", "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync")
 	if out, err := initdb.CombinedOutput(); err != nil {

@@ -12,7 +12,7 @@ const firstRelease = "dca804f"
 
 // FirstRelease builds the first release from the repository's history, and returns the binary's path.
 func FirstRelease(t testing.TB) string {
-	testenv.NeedPostgres(t) // The build takes minutes, and so belongs to the full suite.
+	testenv.Slow(t)
 	dir := t.TempDir()
 	archive := filepath.Join(dir, "source.tar")
 	git := testenv.Program(t, "git", "git")

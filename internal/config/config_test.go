@@ -27,6 +27,7 @@ import (
 	"github.com/soapgate/soapgate/internal/typed"
 	"github.com/soapgate/soapgate/internal/xpath"
 	"github.com/soapgate/soapgate/notification"
+	"github.com/soapgate/soapgate/storage"
 )
 
 var comparisons = cmp.Options{
@@ -86,7 +87,8 @@ func TestEveryKey(t *testing.T) {
 			Allow: []callback.Pattern{dealers, local}, Concurrency: 4,
 			Retry: config.Retry{Max: 3, Interval: 2 * time.Second, MaxInterval: 10 * time.Second, Timeout: 5 * time.Second},
 		},
-		Limits:    config.Limits{MaxMessageSize: 10_000_000, MaxDepth: 100, ReadTimeout: 10 * time.Second, MaxConnections: 10_000, MinFreeDisk: 256 << 20},
+		Limits: config.Limits{MaxMessageSize: 10_000_000, MaxDepth: 100, ReadTimeout: 10 * time.Second, MaxConnections: 10_000,
+			MinFreeDisk: storage.DefaultMinFreeDisk},
 		Retention: config.Retention{Duplicates: 720 * time.Hour, History: 36 * time.Hour},
 		ClockSkew: time.Minute,
 		Tracing:   config.Tracing{SamplePercent: 100},

@@ -42,7 +42,8 @@ func (b *requestBody) open() io.ReadCloser {
 	return io.NopCloser(b.latest)
 }
 
-// sentWhole reports whether the connection has taken all the bytes. A server may answer sooner than that.
+// sentWhole reports whether the client has read all the bytes. http.Transport stops at a response that comes
+// sooner than that, and does not say so.
 func (b *requestBody) sentWhole() bool { return b.content == nil || b.latest.count.Load() == b.size }
 
 func (b *requestBody) close() {

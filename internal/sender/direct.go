@@ -75,7 +75,9 @@ func (t *Transport) sendDirect(r *http.Request) (*http.Response, error) {
 	x.body, response.Body, x.succeeded = response.Body, x, isSuccess(response)
 	x.keepAlive = !r.Close && !response.Close && response.StatusCode != http.StatusSwitchingProtocols
 	if x.body == http.NoBody {
-		x.finish(true)
+		if err := x.complete(); err != nil {
+			return nil, err
+		}
 	}
 	return response, nil
 }

@@ -220,6 +220,34 @@ func TestASuccessForAMessageThatWasNotTakenWholeIsInDoubt(t *testing.T) {
 	})
 }
 
+// failingWrites is a connection that takes only the first write, which has a request's headers.
+type failingWrites struct {
+	net.Conn
+	writes int
+}
+
+func (c *failingWrites) Write(p []byte) (int, error) {
+	if c.writes++; c.writes > 1 {
+		return 0, errors.New("no route to host")
+	}
+	return c.Conn.Write(p)
+}
+
+func TestASuccessIsInDoubtIfTheLastWriteFails(t *testing.T) {
+	for _, answer := range []string{accepted, "HTTP/1.1 200 OK\r\nContent-Length: 1\r\n\r\n "} {
+		sender := newSender(t, Options{Dial: func(context.Context, string, string) (net.Conn, error) {
+			client, server := net.Pipe()
+			go func() { _, _ = io.Copy(io.Discard, server) }()
+			go func() { _, _ = io.WriteString(server, answer) }()
+			return &failingWrites{Conn: client}, nil
+		}})
+		response, err := post(t.Context(), sender, "http://127.0.0.1:1/", strings.Repeat("x", 80<<10))
+		if !errors.Is(err, errCutShort) || errors.Is(err, ErrNoConnection) {
+			t.Errorf("got %+v and %v", response, err)
+		}
+	}
+}
+
 func TestASpaceInAQueryIsEscaped(t *testing.T) {
 	queries := make(chan string, 1)
 	eachScheme(t, func(conn net.Conn, r *http.Request) {

@@ -92,7 +92,7 @@ func (x *exchange) Read(p []byte) (int, error) {
 	}
 	n, err := x.body.Read(p)
 	if errors.Is(err, io.EOF) {
-		x.finish(true)
+		err = cmp.Or(x.complete(), err)
 	} else if err != nil {
 		err = x.explain(err)
 	}
@@ -105,15 +105,25 @@ func (x *exchange) Close() error {
 	return nil
 }
 
+// complete ends an exchange whose whole response has been read. A server may say yes first and read afterwards, so a
+// success counts only once the whole request has been written. The end of ctx ends the wait for that.
+func (x *exchange) complete() error {
+	if x.succeeded && x.writing != nil {
+		<-x.writing
+	}
+	x.finish(true)
+	if x.succeeded && x.writeErr != nil {
+		return x.explain(fmt.Errorf("%w: %w", errCutShort, x.writeErr))
+	}
+	return nil
+}
+
 // finish keeps the connection for another request if this one and its response are both complete, and else closes it.
 func (x *exchange) finish(complete bool) {
 	if x.finished {
 		return
 	}
 	x.finished = true
-	if complete && x.succeeded && x.writing != nil {
-		<-x.writing // A server may say yes first and read afterwards. The end of ctx ends this wait.
-	}
 	switch undisturbed := x.stopWatching(); {
 	case !undisturbed || !complete || x.awaitWriter() != nil:
 		_ = x.conn.socket.Close()

@@ -7,7 +7,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -65,6 +64,8 @@ func (s *Sender) Close() { s.transport.CloseIdleConnections() }
 // ErrNoConnection marks a failure after which the service surely has not processed the message.
 var ErrNoConnection = errors.New("no connection")
 
+var errCutShort = errors.New("the server answered with a success, but did not take the whole message")
+
 // Post sends m with a Content-Length. It changes header. If ctx comes from spool.Budget.Hold and the server is
 // slow, m is emptied to free its memory.
 func (s *Sender) Post(ctx context.Context, to *url.URL, m *soap.Message, header http.Header) (*Response, error) {
@@ -97,7 +98,7 @@ func (s *Sender) Post(ctx context.Context, to *url.URL, m *soap.Message, header 
 	received, err := s.read(ctx, limited, response)
 	if err == nil && isSuccess(response) && !body.sentWhole() {
 		received.Release()
-		return nil, describe(limited, fmt.Errorf("the server answered HTTP %d without taking the whole message", response.StatusCode))
+		return nil, describe(limited, errCutShort)
 	}
 	return received, err
 }

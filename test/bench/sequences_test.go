@@ -78,7 +78,7 @@ func rate(t testing.TB, address string, sink *Sink, total int, call func(*Caller
 }
 
 func BenchmarkOpenSequences(b *testing.B) {
-	for _, count := range []int{100, 10_000} {
+	for _, count := range []int{callers, 100, 10_000} {
 		b.Run(fmt.Sprint(count), func(b *testing.B) {
 			eachDatabase(b, func(b *testing.B, database string) {
 				g, sink := startOrders(b, database, "assurance: exactly-once, ordered: true")

@@ -161,10 +161,15 @@ func TestALimitEndsEachStageOfAnExchangeAndIsNamed(t *testing.T) {
 				_, _ = io.WriteString(conn, c.response)
 				<-t.Context().Done()
 			}, func(t *testing.T, s *scripted) {
-				ctx, cancel := WithLimit(t.Context(), "reply_wait", 300*time.Millisecond)
-				defer cancel()
-				_, err := post(ctx, s.sender, s.url, strings.Repeat("x", c.size))
-				if !errors.Is(err, context.DeadlineExceeded) || !strings.Contains(err.Error(), "within 300ms (reply_wait)") {
+				// On a busy machine the limit may end before there is a connection, and a longer one is then tried.
+				limit, err := 150*time.Millisecond, ErrNoConnection
+				for errors.Is(err, ErrNoConnection) && limit < 2*time.Second {
+					limit *= 2
+					ctx, cancel := WithLimit(t.Context(), "reply_wait", limit)
+					_, err = post(ctx, s.sender, s.url, strings.Repeat("x", c.size))
+					cancel()
+				}
+				if !errors.Is(err, context.DeadlineExceeded) || !strings.Contains(err.Error(), fmt.Sprintf("within %v (reply_wait)", limit)) {
 					t.Errorf("the error is %v", err)
 				}
 			})

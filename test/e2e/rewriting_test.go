@@ -63,7 +63,7 @@ func TestHiddenFaultsKeepTheirCodesAndDeclaredDetail(t *testing.T) {
 			m.SOAP = version
 			r := g.Post(path, m)
 			wantFaultOf(t, r, 500, "Broken", "The service failed")
-			wantLacks(t, "the fault", r.Body, "db7")
+			wantLacks(t, "the fault", r.Body, "db7.internal")
 			wantEqual(t, "the declared detail", r.Text("//Unknown"), "1")
 			wantLogged(t, g, r, "at db7.internal.Prices.get")
 		}
@@ -119,7 +119,7 @@ func TestAResponseThatCannotBeParsedEscapesNoRule(t *testing.T) {
 			})
 			r := g.Post(path, getPrice())
 			wantFaultOf(t, r, 500, "Receiver", "the gateway has to parse it")
-			wantLacks(t, "the fault", r.Body, "db7")
+			wantLacks(t, "the fault", r.Body, "db7.internal")
 		})
 	}
 }

@@ -23,7 +23,10 @@ import (
 
 // serveTLS starts a service that accepts every message.
 func serveTLS(t *testing.T, config *tls.Config) string {
-	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusAccepted) }))
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body) // A message that is not read whole does not count as delivered.
+		w.WriteHeader(http.StatusAccepted)
+	}))
 	server.TLS, server.Config.ErrorLog = config, log.New(io.Discard, "", 0)
 	server.StartTLS()
 	t.Cleanup(server.Close)

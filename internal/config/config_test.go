@@ -65,6 +65,17 @@ func readText(t *testing.T, path string) string {
 	return string(data)
 }
 
+// The store applies its rule for small disks only to its own default.
+func TestTheDefaultMinFreeDiskIsTheStores(t *testing.T) {
+	c, err := config.Parse([]byte("routes: [{name: orders, path: /orders, target: 'http://127.0.0.1:9000/'}]"), "soapgate.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if c.Limits.MinFreeDisk != storage.DefaultMinFreeDisk {
+		t.Errorf("the default is %d, and the store's is %d", c.Limits.MinFreeDisk, storage.DefaultMinFreeDisk)
+	}
+}
+
 func TestEveryKey(t *testing.T) {
 	const file = "testdata/full.yaml"
 	got, err := gateway.LoadConfig(file)
@@ -87,8 +98,7 @@ func TestEveryKey(t *testing.T) {
 			Allow: []callback.Pattern{dealers, local}, Concurrency: 4,
 			Retry: config.Retry{Max: 3, Interval: 2 * time.Second, MaxInterval: 10 * time.Second, Timeout: 5 * time.Second},
 		},
-		Limits: config.Limits{MaxMessageSize: 10_000_000, MaxDepth: 100, ReadTimeout: 10 * time.Second, MaxConnections: 10_000,
-			MinFreeDisk: storage.DefaultMinFreeDisk},
+		Limits:    config.Limits{MaxMessageSize: 10_000_000, MaxDepth: 100, ReadTimeout: 10 * time.Second, MaxConnections: 10_000, MinFreeDisk: 256 << 20},
 		Retention: config.Retention{Duplicates: 720 * time.Hour, History: 36 * time.Hour},
 		ClockSkew: time.Minute,
 		Tracing:   config.Tracing{SamplePercent: 100},

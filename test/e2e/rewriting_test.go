@@ -55,17 +55,17 @@ func TestHiddenFaultsKeepTheirCodesAndDeclaredDetail(t *testing.T) {
 	answerWith := func(f harness.Fault) { backend.Handle(func(r harness.Request) harness.Reply { return r.Fault(f) }) }
 	eachRewritingRoute(t, backend, "wsdl: shop.wsdl, response: {hide_faults: true}", func(g *harness.Gateway, path string) {
 		answerWith(harness.Fault{
-			Subcode: "Broken", SubcodeNamespace: "urn:shop", Reason: "NullPointerException on db7.internal",
-			Detail: `<Unknown xmlns="urn:shop">1</Unknown><stack xmlns="urn:java">at db7.internal.Prices.get</stack>`,
+			Subcode: "Broken", SubcodeNamespace: "urn:shop", Reason: "NullPointerException on pg7.internal",
+			Detail: `<Unknown xmlns="urn:shop">1</Unknown><stack xmlns="urn:java">at pg7.internal.Prices.get</stack>`,
 		})
 		for _, version := range []string{harness.SOAP12, harness.SOAP11} {
 			m := getPrice()
 			m.SOAP = version
 			r := g.Post(path, m)
 			wantFaultOf(t, r, 500, "Broken", "The service failed")
-			wantLacks(t, "the fault", r.Body, "db7.internal")
+			wantLacks(t, "the fault", r.Body, "pg7")
 			wantEqual(t, "the declared detail", r.Text("//Unknown"), "1")
-			wantLogged(t, g, r, "at db7.internal.Prices.get")
+			wantLogged(t, g, r, "at pg7.internal.Prices.get")
 		}
 		answerWith(harness.Fault{Sender: true, Reason: "EUR is not on offer"})
 		wantFaultOf(t, g.Post(path, getPrice()), 500, "Sender", "EUR is not on offer")
@@ -113,13 +113,13 @@ func TestAResponseThatCannotBeParsedEscapesNoRule(t *testing.T) {
 	for _, keys := range []string{"response: {hide_faults: true}", "response: {rewrite_addresses: true}", "validate: {responses: reject}"} {
 		eachRewritingRoute(t, backend, "wsdl: shop.wsdl, "+keys, func(g *harness.Gateway, path string) {
 			backend.Handle(func(r harness.Request) harness.Reply {
-				reply := r.Fault(harness.Fault{Reason: "failed on db7.internal"})
-				reply.Body = strings.Replace(reply.Body, "db7.internal", "db7.internal&#x1E;", 1)
+				reply := r.Fault(harness.Fault{Reason: "failed on pg7.internal"})
+				reply.Body = strings.Replace(reply.Body, "pg7.internal", "pg7.internal&#x1E;", 1)
 				return reply
 			})
 			r := g.Post(path, getPrice())
 			wantFaultOf(t, r, 500, "Receiver", "the gateway has to parse it")
-			wantLacks(t, "the fault", r.Body, "db7.internal")
+			wantLacks(t, "the fault", r.Body, "pg7")
 		})
 	}
 }

@@ -50,7 +50,7 @@ func Register() (*VFS, error) {
 	v.Name, v.c = fmt.Sprintf("walbuffer-%x", v.address), at[tables](v.address)
 	v.buffer.data = v.c.data[:0]
 	copy(v.c.name[:], v.Name)
-	v.c.vfs = *at[sqlite.Tsqlite3_vfs](v.base)
+	v.c.vfs = copyOfVFS(tls, v.base)
 	v.c.vfs.FzName, v.c.vfs.FxOpen = v.address+unsafe.Offsetof(v.c.name), pointerTo[openFunc](open)
 	registered.Store(v.address, v)
 	if code := sqlite.Xsqlite3_vfs_register(tls, v.address, 0); code != sqlite.SQLITE_OK {
@@ -58,6 +58,15 @@ func Register() (*VFS, error) {
 		return nil, fmt.Errorf("SQLite refuses a VFS with the code %d", code)
 	}
 	return v, nil
+}
+
+// copyOfVFS copies a registered VFS. It holds SQLite's main mutex, because a VFS has a link to the next
+// one, which changes whenever another is registered or removed.
+func copyOfVFS(tls *libc.TLS, address uintptr) sqlite.Tsqlite3_vfs {
+	mutex := sqlite.Xsqlite3_mutex_alloc(tls, sqlite.SQLITE_MUTEX_STATIC_MAIN)
+	sqlite.Xsqlite3_mutex_enter(tls, mutex)
+	defer sqlite.Xsqlite3_mutex_leave(tls, mutex)
+	return *at[sqlite.Tsqlite3_vfs](address)
 }
 
 // Close removes the VFS from SQLite.

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"modernc.org/libc"
@@ -100,6 +101,29 @@ func watchWrite(tls *libc.TLS, file, data uintptr, size int32, offset int64) int
 func watchSync(tls *libc.TLS, file uintptr, flags int32) int32 {
 	watched.calls += "s"
 	return funcAt[syncFunc](watched.sync)(tls, file, flags)
+}
+
+// The race detector is what fails this test if SQLite's list of VFSs is read while it changes.
+func TestEachOfManyConcurrentCallersGetsItsOwnVFS(t *testing.T) {
+	var callers sync.WaitGroup
+	for range 8 {
+		callers.Go(func() {
+			tls := libc.NewTLS()
+			defer tls.Close()
+			for range 200 {
+				vfs, err := Register()
+				if err != nil {
+					t.Error(err)
+					return
+				}
+				if found := codes.Xsqlite3_vfs_find(tls, vfs.c.vfs.FzName); found != vfs.address {
+					t.Errorf("SQLite finds %s at %x", vfs.Name, found)
+				}
+				vfs.Close()
+			}
+		})
+	}
+	callers.Wait()
 }
 
 func TestACommitIsWrittenInFewPiecesAndThenSynced(t *testing.T) {

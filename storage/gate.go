@@ -2,8 +2,6 @@ package storage
 
 import (
 	"context"
-	"maps"
-	"slices"
 	"time"
 )
 
@@ -39,16 +37,6 @@ type GateItem struct {
 
 type itemKey struct{ gate, number int64 }
 
-// Usage sums an owner's gates, or counts its feeds as Open.
-type Usage struct{ Open, Bytes int64 }
-
-// owner is what a transaction adds to a row of gate_owners.
-type owner struct {
-	Usage
-	changed bool
-	stored  *Usage // if it has been read
-}
-
 const gateColumns = "name, id, alias, owner, open, bytes, due_at, state"
 
 var (
@@ -56,8 +44,6 @@ var (
 	updateGate = updateOf("gates", "open, bytes, due_at, state bytea, name text")
 	stepGate   = updateOf("gates", "open, bytes, state bytea, name text")
 	upsertItem = upsertInto("gate_items", 2, "gate, number, message, reply, size")
-	addToOwner = insertInto("gate_owners", "owner text, open, bytes").followedBy(
-		" ON CONFLICT (owner) DO UPDATE SET open = gate_owners.open + excluded.open, bytes = gate_owners.bytes + excluded.bytes")
 )
 
 func scanGate(r row) (*Gate, error) {
@@ -124,47 +110,6 @@ func (tx *Tx) DeleteGate(g *Gate) {
 	tx.db.exec("DELETE FROM gates WHERE name = ?", g.Name)
 	tx.db.exec("DELETE FROM gate_items WHERE gate = ?", g.id)
 	tx.gates[g.Name] = nil
-}
-
-func (tx *Tx) account(g *Gate, open, bytes int64) {
-	if open == g.savedOpen && bytes == g.savedBytes {
-		return
-	}
-	o := tx.owner(g.Owner)
-	o.Open, o.Bytes, o.changed = o.Open+open-g.savedOpen, o.Bytes+bytes-g.savedBytes, true
-	g.savedOpen, g.savedBytes = open, bytes
-}
-
-// Usage returns the sums of an owner's saved gates. Steps that ask for it take
-// turns, so a limit that each of them checks is never passed.
-func (tx *Tx) Usage(name string) Usage {
-	o := tx.owner(name)
-	if o.stored == nil {
-		o.stored = &Usage{}
-		tx.lock(keyOf("owner", name))
-		tx.db.query("SELECT open, bytes FROM gate_owners WHERE owner = ?", []any{name},
-			func(r row) error { return r.Scan(&o.stored.Open, &o.stored.Bytes) })
-		tx.sync()
-	}
-	return Usage{o.stored.Open + o.Open, o.stored.Bytes + o.Bytes}
-}
-
-func (tx *Tx) owner(name string) *owner {
-	if tx.owners[name] == nil {
-		tx.owners[name] = &owner{}
-	}
-	return tx.owners[name]
-}
-
-func (tx *Tx) saveOwners() {
-	tx.flush()
-	for _, name := range slices.Sorted(maps.Keys(tx.owners)) {
-		o := tx.owners[name]
-		if o.changed {
-			tx.write(addToOwner, name, o.Open, o.Bytes)
-		}
-	}
-	tx.flush()
 }
 
 // Items returns a gate's items with numbers from first to last, in order.

@@ -56,7 +56,7 @@ func (b *Buffer) Save(tx *storage.Tx, state any) (err error) {
 // HasRoom reports whether one more message, of size bytes, may be held.
 func (b *Buffer) HasRoom(tx *storage.Tx, size int64, limits Limits) bool {
 	return b.early() < MaxEarly && b.Row.Bytes+size <= limits.MaxHeldPerSequence &&
-		tx.Usage(b.Row.Owner).Bytes+size <= limits.MaxHeldPerPartner
+		tx.OwnerHasRoom(b.Row.Owner, size, limits.MaxHeldPerPartner)
 }
 
 // early counts the messages behind the first gap.

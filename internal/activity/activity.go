@@ -162,6 +162,7 @@ func (c *counter) countFault(f *soap.Fault, callerLeft bool) {
 	}
 	switch {
 	case errors.Is(f, pipeline.ErrGivenUp): // Its attempts are counted, and have the service's own words.
+	case errors.Is(f, pipeline.ErrCallerLeft): // A puller may end its wait whenever it likes.
 	case f.Code != soap.Receiver, f.Status == http.StatusTooManyRequests && f.Cause == nil, errors.Is(f, pause.ErrPaused):
 		c.refused(text)
 	case callerLeft:

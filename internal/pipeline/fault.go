@@ -22,6 +22,9 @@ import (
 // retryAfter is what a caller is advised to wait when the gateway cannot say.
 const retryAfter = 5 * time.Second
 
+// statusClientClosedRequest is nginx's status for a request whose client has gone.
+const statusClientClosedRequest = 499
+
 // These errors are causes of faults, for protocols to tell apart with errors.Is.
 var (
 	// ErrNotProcessed says that the service never got the message, so that its credentials
@@ -37,6 +40,8 @@ var (
 	ErrQuotesContent = errors.New("the fault quotes the message's content")
 	// ErrGivenUp marks the fault for a stored request that has become a dead letter or was cancelled.
 	ErrGivenUp = errors.New("the message's history has the cause")
+	// ErrCallerLeft marks the fault for a caller who closed its connection while it waited by its own wish.
+	ErrCallerLeft = errors.New("the caller closed its connection")
 	// ErrRepetitive marks a fault that a sender may cause for days on end. Few are logged.
 	ErrRepetitive = errors.New("further faults of this kind are logged once a minute")
 )
@@ -85,6 +90,12 @@ func NoSuchPath(v wsaddr.Version, path string) *soap.Fault {
 // Unavailable returns a 503 fault, for a message that may be sent again.
 func (req *Request) Unavailable(cause error, reason string) *soap.Fault {
 	return WithCause(req.Addressing.Version.EndpointUnavailable(retryAfter, reason), cause)
+}
+
+// CallerLeft is the fault that ends a long poll whose caller has gone. It serves the logs and metrics, where
+// 499 is the usual status for that, and it counts as nobody's failure.
+func CallerLeft() *soap.Fault {
+	return WithCause(ReceiverFault(statusClientClosedRequest, "The caller stopped waiting."), ErrCallerLeft)
 }
 
 // NoContract is the fault for a message that cannot be judged until its path's WSDL has loaded.
@@ -223,9 +234,11 @@ func NewReference() string { return rand.Text()[:12] }
 func (p *Pipeline) logFault(req *Request, f *soap.Fault, status int) {
 	reference := NewReference()
 	level := zap.InfoLevel // A caller's mistake is not the operator's trouble.
-	if bug.Is(f) {
+	switch {
+	case bug.Is(f):
 		level = zap.ErrorLevel
-	} else if f.Code == soap.Receiver && status != http.StatusUnauthorized { // A service's challenge is a step of a caller's login.
+	case status == http.StatusUnauthorized: // A service's challenge is a step of a caller's login.
+	case f.Code == soap.Receiver && !errors.Is(f, ErrCallerLeft):
 		level = zap.WarnLevel
 	}
 	fields := []zap.Field{

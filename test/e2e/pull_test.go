@@ -1,8 +1,10 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"net/http"
 	"slices"
 	"strconv"
@@ -148,6 +150,31 @@ func TestWaitHoldsAPullUntilAMessageArrivesOnAnyNode(t *testing.T) {
 			wantPulled(t, fresh, "", text)
 		}
 	})
+}
+
+func TestAPullerWhoHangsUpIsNoFailure(t *testing.T) {
+	begin(t)
+	g := startBroker(t, "", "")
+	address := pullSubscription(g, "t:a")
+	request, err := harness.BrokerRequest("p:GetMessages", "<p:Wait>P1D</p:Wait>").Request(t.Context(), address)
+	if err != nil {
+		t.Fatal(err)
+	}
+	conn, err := net.Dial("tcp", request.URL.Host)
+	if err == nil {
+		err = errors.Join(request.Write(conn), conn.Close())
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	harness.Eventually(t, "the pull to end", func() bool { return metricSum(t, g, "soapgate_requests_total") == 2 })
+	wantEqual(t, "requests with the status 499", metricSum(t, g, "soapgate_requests_total", `status="499"`), 1)
+	wantEqual(t, "the route's failures", g.List("/api/v1/routes")[0].String("failures"), "0")
+	publish(t, g, "t:a", "1")
+	wantPulled(t, address, "", "1")
+	if g.Stop(); strings.Contains(strings.ToLower(g.Log()), "warn") {
+		t.Errorf("the log has a warning:\n%s", g.Log())
+	}
 }
 
 func TestQueuesPausesCountsAndResponsesSurviveACrash(t *testing.T) {

@@ -87,8 +87,11 @@ func (o *operation) repeatUntilReady(ctx context.Context, commit func() error) e
 		err = commit()
 		return !o.waiting, err
 	})
-	if err == nil {
+	switch {
+	case err == nil:
 		o.Finish(ctx) // A subscriber who pulls just after the publisher's 202 must get what was published.
+	case o.Waits() && errors.Is(err, context.Canceled) && ctx.Err() != nil:
+		return pipeline.CallerLeft()
 	}
 	return err
 }

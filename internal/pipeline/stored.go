@@ -29,6 +29,8 @@ type Meta struct {
 	Origin *Origin     `json:"origin,omitempty"`
 	// Subpath is the request's, for a route whose path is a prefix.
 	Subpath string `json:"subpath,omitempty"`
+	// Bytes is set only inside the JSON, and only if one of HTTP's texts is not UTF-8.
+	Bytes *httpBytes `json:"http_bytes,omitempty"`
 	// Unrouted marks a dead letter that no route took.
 	Unrouted bool `json:"unrouted,omitempty"`
 
@@ -129,6 +131,7 @@ func unmarshalWithState(text []byte, fields any, fieldNames []string) (state Sta
 func (meta Meta) Pack(m *soap.Message) (storage.Body, error) {
 	encoded := m.Encode()
 	meta.ContentType, meta.SOAPAction = encoded.ContentType, encoded.SOAPAction
+	meta.keepBytes()
 	text, err := marshalWithState(meta, meta.State)
 	if err != nil {
 		return storage.Body{}, fmt.Errorf("encode a message for the store: %w", err)
@@ -156,6 +159,7 @@ func ReadMeta(text []byte) (meta Meta, err error) {
 		return meta, fmt.Errorf("read a stored message: %w", err)
 	}
 	meta.State = state
+	meta.restoreBytes()
 	if len(meta.Header) == 0 {
 		meta.Header = nil
 	}

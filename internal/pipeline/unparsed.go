@@ -148,6 +148,7 @@ func excerpt(raw *sender.Raw) string {
 // packRaw is Pack for a body that could not be parsed.
 func (meta Meta) packRaw(raw *sender.Raw) storage.Body {
 	meta.ContentType, meta.Unparsed = raw.ContentType, true
+	meta.keepBytes()
 	text, _ := json.Marshal(meta) // Its fields are plain.
 	return storage.Body{Meta: text, Data: [][]byte{raw.Data}}
 }

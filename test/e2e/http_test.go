@@ -8,6 +8,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -77,6 +78,25 @@ func TestADurableRouteForwardsOnlyForwardHeaders(t *testing.T) {
 	wantEqual(t, "X-Request-Id", strings.Join(got.Values("X-Request-Id"), " "), "r1 r2")
 	wantEqual(t, "the credentials", got.Get("Authorization")+got.Get("Cookie"), "")
 	wantNoGatewayOrHopHeaders(t, got)
+}
+
+func TestADurableRoutePassesOnLatin1InEveryAttempt(t *testing.T) {
+	begin(t)
+	harness.EachDatabase(t, func(t *testing.T, database string) {
+		backend := harness.StartBackend(t, func(r harness.Request) harness.Reply {
+			return harness.Reply{Status: []int{http.StatusAccepted, http.StatusServiceUnavailable}[r.Number%2]}
+		})
+		g := harness.Start(t, harness.Options{Database: database, Config: fmt.Sprintf(
+			"routes: [{name: a, path: /a/**, exchange: one-way, assurance: at-least-once, forward_headers: [x-name], %s, target: %q}]",
+			quickRetry, backend.URL)})
+		envelope := string(harness.Message{SOAP: harness.SOAP11, Body: placeBody("1")}.Envelope())
+		for i, sent := range [][3]string{{"/M%FCller", "b", `"c"`}, {"/a", "M\xfcller", `"c"`}, {"/a", "b", "\"M\xfcller\""}} {
+			wantAccepted(t, postBytes(t, g.URL+"/a"+sent[0], envelope, "Content-Type", "text/xml", "X-Name", sent[1], "SOAPAction", sent[2]))
+			for _, r := range backend.Wait(2*i + 2)[2*i:] {
+				wantEqual(t, "the path, header and action", [3]string{r.URI, r.Header.Get("X-Name"), r.Header.Get("SOAPAction")}, sent)
+			}
+		}
+	})
 }
 
 func TestADurableRouteRefusesAPasswordThatItWouldHaveToStore(t *testing.T) {

@@ -145,7 +145,7 @@ func (p *Pipeline) fillBody(req *Request, entry *storage.Message, origin *Origin
 	if !entry.Immediate {
 		meta := Meta{Header: p.passedHeaders(req), Origin: origin, Trace: origin.trace, Unrouted: unrouted, Subpath: req.Subpath, State: req.State}
 		entry.Body, err = meta.Pack(req.Message)
-		entry.Parsed = keepParsed(req.Message, entry.Body)
+		entry.Parsed = keepParsed(meta, req.Message, entry.Body)
 	}
 	return err
 }

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"bytes"
+	"maps"
 
 	"github.com/soapgate/soapgate/internal/dispatch"
 	"github.com/soapgate/soapgate/internal/spool"
@@ -11,17 +12,21 @@ import (
 
 // parsedMessage spares a message its second parsing, if the commit that accepts it also leases it.
 type parsedMessage struct {
+	meta    Meta
 	message *soap.Message
 	body    storage.Body
 }
 
-// keepParsed returns an entry's Parsed. That has a copy of the message, since the caller's
-// request goes on using the original. A large message is left out: its memory is the request's.
-func keepParsed(m *soap.Message, body storage.Body) any {
+// keepParsed returns an entry's Parsed. That has copies of the message and its Meta, since the caller's
+// request goes on using the originals. A large message is left out: its memory is the request's.
+func keepParsed(meta Meta, m *soap.Message, body storage.Body) any {
 	if body.Size() > spool.Small {
 		return nil
 	}
-	return &parsedMessage{m.Clone(), body}
+	origin := *meta.Origin
+	origin.State = maps.Clone(origin.State)
+	meta.Origin, meta.State, meta.Header = &origin, maps.Clone(meta.State), meta.Header.Clone()
+	return &parsedMessage{meta, m.Clone(), body}
 }
 
 // unpackJob is Unpack for a job. It parses only if the job has no parsed message, or if an
@@ -32,8 +37,7 @@ func unpackJob(job *dispatch.Job) (Meta, *soap.Message, error) {
 	if !ok || !parsed.matches(job) {
 		return Unpack(job.Body.Meta, job.Data)
 	}
-	meta, err := ReadMeta(job.Body.Meta)
-	return meta, parsed.message, err
+	return parsed.meta, parsed.message, nil
 }
 
 func (p *parsedMessage) matches(job *dispatch.Job) bool {

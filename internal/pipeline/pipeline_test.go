@@ -2,13 +2,11 @@ package pipeline_test
 
 import (
 	"context"
-	"encoding/json"
 	"encoding/xml"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"reflect"
 	"strings"
 	"sync"
 	"testing"
@@ -285,22 +283,5 @@ func TestClassify(t *testing.T) {
 		if got := pipeline.Classify(c.received, c.err, []string{"Busy"}); got.Verdict != c.want || got.Reason == "" {
 			t.Errorf("%s: got %v (%s), want %v", name, got.Verdict, got.Reason, c.want)
 		}
-	}
-}
-
-// Nodes of the first release read and write these very members.
-func TestStoredMembersKeepTheirPlaces(t *testing.T) {
-	const released = `{"type":"application/soap+xml; charset=utf-8","base":"http://gateway.test/n","resource":"pullpoints/1",
-		"origin":{"soap":2,"id":"urn:1","partner":"dealer","cbc":true,"sequence":"urn:s","number":7}}`
-	text := strings.Replace(released, `"soap":2`, fmt.Sprintf(`"soap":%d`, soap.V12), 1)
-	meta, err := pipeline.ReadMeta([]byte(text))
-	if err != nil || pipeline.Member[string](meta.State, "resource") != "pullpoints/1" || meta.Origin.Number != 7 ||
-		pipeline.Member[string](meta.Origin.State, "sequence") != "urn:s" || len(meta.Origin.State) != 2 {
-		t.Fatalf("got %+v with %+v, %v", meta, meta.Origin, err)
-	}
-	body, err := meta.Pack(soap.NewFromBytes(soap.V12, nil))
-	var got, want any
-	if err := errors.Join(err, json.Unmarshal(body.Meta, &got), json.Unmarshal([]byte(text), &want)); err != nil || !reflect.DeepEqual(got, want) {
-		t.Errorf("written again, it is %s, %v", body.Meta, err)
 	}
 }

@@ -98,8 +98,9 @@ func memberNames[T any]() (names []string) {
 	return names
 }
 
+// marshalWithState and unmarshalWithState run for every stored message, so they use a faster library than the standard one.
 func marshalWithState(fields any, state State) ([]byte, error) {
-	text, err := json.Marshal(fields)
+	text, err := fastjson.Marshal(fields)
 	if err != nil || len(state) == 0 {
 		return text, err
 	}
@@ -114,7 +115,6 @@ func marshalWithState(fields any, state State) ([]byte, error) {
 
 func unmarshalWithState(text []byte, fields any, fieldNames []string) (state State, err error) {
 	state = State{} // The library would make a large one.
-	// Every attempt reads its message's Meta, and this library does that several times as fast as the standard one.
 	if err := errors.Join(fastjson.Unmarshal(text, fields), fastjson.Unmarshal(text, &state)); err != nil {
 		return nil, err
 	}

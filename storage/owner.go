@@ -2,6 +2,7 @@ package storage
 
 import (
 	"maps"
+	"math"
 	"slices"
 )
 
@@ -14,8 +15,8 @@ type owner struct {
 	changed bool
 	stored  *Usage // if it has been read
 	locked  bool
-	// maxBytes is the highest limit under which OwnerHasRoom has found room, or 0.
-	maxBytes int64
+	// maxStoredBytes is the largest stored sum with which OwnerHasRoom would still have found room each time.
+	maxStoredBytes int64
 }
 
 var addToOwner = insertInto("gate_owners", "owner text, open, bytes").followedBy(
@@ -39,7 +40,7 @@ func (tx *Tx) OwnerHasRoom(name string, size, limit int64) bool {
 		return false
 	}
 	o := tx.owner(name)
-	o.maxBytes = max(o.maxBytes, limit)
+	o.maxStoredBytes = min(o.maxStoredBytes, limit-size-o.Bytes)
 	return true
 }
 
@@ -56,7 +57,7 @@ func (tx *Tx) readUsage(name string) Usage {
 
 func (tx *Tx) owner(name string) *owner {
 	if tx.owners[name] == nil {
-		tx.owners[name] = &owner{}
+		tx.owners[name] = &owner{maxStoredBytes: math.MaxInt64}
 	}
 	return tx.owners[name]
 }
@@ -82,8 +83,8 @@ func (tx *Tx) saveOwners() {
 	tx.flush()
 	for _, name := range names {
 		// The update has locked the row, so the sum includes every earlier commit.
-		if o := tx.owners[name]; o.maxBytes > 0 && o.Bytes > 0 && tx.concurrent() {
-			tx.db.exec("SELECT run_again() FROM gate_owners WHERE owner = ? AND bytes > ?", name, o.maxBytes)
+		if o := tx.owners[name]; o.maxStoredBytes < math.MaxInt64 && o.Bytes > 0 && tx.concurrent() {
+			tx.db.exec("SELECT run_again() FROM gate_owners WHERE owner = ? AND bytes - ? > ?", name, o.Bytes, o.maxStoredBytes)
 		}
 	}
 }

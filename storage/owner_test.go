@@ -30,7 +30,7 @@ func TestAStepRunsAgainOnlyIfAnotherTookItsOwnersLastRoom(t *testing.T) {
 	for _, c := range []struct {
 		limit       int64
 		runs, gates int
-	}{{limit: 20, runs: 1, gates: 2}, {limit: 19, runs: 2, gates: 1}} {
+	}{{limit: 20, runs: 1, gates: 3}, {limit: 19, runs: 2, gates: 2}} {
 		t.Run(fmt.Sprint("a limit of ", c.limit), func(t *testing.T) {
 			t.Parallel()
 			f := newFixture(t, options(t, "postgres"))
@@ -45,6 +45,7 @@ func TestAStepRunsAgainOnlyIfAnotherTookItsOwnersLastRoom(t *testing.T) {
 			f.must(f.Update(t.Context(), Reads{}, func(tx *Tx) error {
 				runs++
 				holdBytes(tx, "first", c.limit)
+				holdBytes(tx, "of a route with a higher limit", 1000)
 				return overtake()
 			}))
 			if runs != c.runs {

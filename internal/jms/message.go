@@ -62,7 +62,8 @@ func (m Message) encode(p product) *amqp.Message {
 		out.Header.TTL = min(max(time.Millisecond, time.Until(m.Expires)), math.MaxUint32*time.Millisecond)
 	}
 	for name, value := range m.Properties {
-		out.ApplicationProperties[name] = value
+		// An AMQP string must be UTF-8, and a value from HTTP, such as a SOAPAction, need not be.
+		out.ApplicationProperties[name] = strings.ToValidUTF8(value, "\ufffd")
 	}
 	return out
 }

@@ -15,6 +15,13 @@ import (
 
 const classic, artemis product = "ActiveMQ", "apache-activemq-artemis"
 
+func TestAPropertyThatIsNotUTF8CanBeSent(t *testing.T) {
+	data, err := Message{Destination: "queue://a", Properties: map[string]string{"action": "M\xfcller"}}.encode(classic).MarshalBinary()
+	if got := decode(data, classic).Properties["action"]; err != nil || got != "M\ufffdller" {
+		t.Errorf("got %q and %v", got, err)
+	}
+}
+
 func TestAMessageSurvivesEitherBrokersEncoding(t *testing.T) {
 	want := Message{
 		ID: "1", CorrelationID: "c", Destination: "topic://a", ReplyTo: "temp-queue://b", Type: "t", Priority: 7,

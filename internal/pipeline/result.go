@@ -43,7 +43,7 @@ func Classify(received *sender.Response, err error, retryFaults []string) dispat
 		result.Reason += ", but " + Clip(received.Unreadable.Error())
 	case failure != "":
 		result.Reason += ", and " + failure + ": " + excerpt(received.Raw)
-	case received.Raw != nil && !succeeded(status):
+	case received.Raw != nil && !sender.IsSuccess(status):
 		result.Reason += ": " + excerpt(received.Raw)
 	}
 	switch {
@@ -53,7 +53,7 @@ func Classify(received *sender.Response, err error, retryFaults []string) dispat
 	case f != nil, failure != "",
 		status == http.StatusBadRequest, status == http.StatusRequestEntityTooLarge, status == http.StatusUnsupportedMediaType:
 		result.Verdict = dispatch.Rejected
-	case succeeded(status):
+	case sender.IsSuccess(status):
 		result.Verdict = dispatch.Delivered
 		return result
 	}
@@ -96,8 +96,6 @@ func hasCode(f *soap.Fault, names []string) bool {
 	}
 	return slices.ContainsFunc(names, func(name string) bool { return slices.Contains(own, name) })
 }
-
-func succeeded(status int) bool { return status >= 200 && status < 300 }
 
 func faultOf(received *sender.Response) *soap.Fault {
 	if received == nil || received.Message == nil {
@@ -194,7 +192,7 @@ func (t RouteTarget) keepResponse(result *dispatch.Result, out *Outgoing, status
 func (r *Route) messageOf(received *sender.Response, origin *Origin) (*soap.Message, error) {
 	m, status, unreadable := received.Message, received.Status, received.Unreadable
 	switch {
-	case m != nil && (succeeded(status) || m.Fault() != nil):
+	case m != nil && (sender.IsSuccess(status) || m.Fault() != nil):
 		if err := m.ProcessAsIntermediary(wsaddr.Understands); err != nil {
 			return nil, WithCause(ReceiverFault(0, "The service's answer has a mandatory header that the gateway does not understand."), err)
 		}
@@ -202,11 +200,11 @@ func (r *Route) messageOf(received *sender.Response, origin *Origin) (*soap.Mess
 			return nil, err
 		}
 		return m, nil
-	case succeeded(status) && (unreadable == nil || origin.OneWay):
+	case sender.IsSuccess(status) && (unreadable == nil || origin.OneWay):
 		return nil, nil
 	case errors.Is(unreadable, ErrUntrustedResponse):
 		return nil, WithCause(ReceiverFault(http.StatusBadGateway, "The service took the message, but its answer fails the security checks."), unreadable)
-	case succeeded(status):
+	case sender.IsSuccess(status):
 		return nil, WithCause(ReceiverFault(0, "The service took the message, but its answer is too large or is not SOAP."), unreadable)
 	}
 	if raw := received.Raw; raw != nil && !raw.IsEnvelope() && len(raw.Data) > 0 {

@@ -25,7 +25,7 @@ const unusablePrefix = "its response cannot be passed on: "
 // unparsedEnvelope returns a response's body if that is a reply or fault which could not be parsed, and else nil.
 func unparsedEnvelope(received *sender.Response) *sender.Raw {
 	raw := received.Raw
-	if raw == nil || !raw.IsEnvelope() || !succeeded(received.Status) && raw.Kind != sender.Fault {
+	if raw == nil || !raw.IsEnvelope() || !sender.IsSuccess(received.Status) && raw.Kind != sender.Fault {
 		return nil
 	}
 	return raw
@@ -38,9 +38,9 @@ func notADelivery(received *sender.Response) string {
 	case raw == nil:
 	case raw.Kind == sender.Fault:
 		return "it is a SOAP fault that cannot be parsed"
-	case raw.Kind == sender.Page && succeeded(received.Status):
+	case raw.Kind == sender.Page && sender.IsSuccess(received.Status):
 		return "it is an HTML page, such as a sign-in page"
-	case raw.Kind == sender.BrokenEnvelope && succeeded(received.Status):
+	case raw.Kind == sender.BrokenEnvelope && sender.IsSuccess(received.Status):
 		return "it is a broken SOAP envelope, which may hold a fault"
 	}
 	return ""

@@ -72,10 +72,10 @@ func (t *Transport) sendDirect(r *http.Request) (*http.Response, error) {
 		x.finish(false)
 		return nil, judgeTLS(x.explain(err))
 	}
-	x.body, response.Body, x.succeeded = response.Body, x, isSuccess(response)
+	x.body, response.Body, x.succeeded = response.Body, x, IsSuccess(response.StatusCode)
 	x.keepAlive = !r.Close && !response.Close && response.StatusCode != http.StatusSwitchingProtocols
 	if x.body == http.NoBody {
-		if err := x.complete(); err != nil {
+		if err := x.end(true); err != nil {
 			return nil, err
 		}
 	}

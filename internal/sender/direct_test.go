@@ -239,7 +239,11 @@ func (c *failingWrites) Write(p []byte) (int, error) {
 }
 
 func TestASuccessIsInDoubtIfTheLastWriteFails(t *testing.T) {
-	for _, answer := range []string{accepted, "HTTP/1.1 200 OK\r\nContent-Length: 1\r\n\r\n "} {
+	for _, answer := range []string{
+		accepted, "HTTP/1.1 200 OK\r\nContent-Length: 1\r\n\r\n ",
+		"HTTP/1.1 200 OK\r\nContent-Encoding: deflate\r\nContent-Length: 1\r\n\r\n ", // The gateway cannot use these two.
+		"HTTP/1.1 200 OK\r\nContent-Length: 9999999999\r\n\r\n ",
+	} {
 		sender := newSender(t, Options{Dial: func(context.Context, string, string) (net.Conn, error) {
 			client, server := net.Pipe()
 			go func() { _, _ = io.Copy(io.Discard, server) }()
@@ -248,9 +252,35 @@ func TestASuccessIsInDoubtIfTheLastWriteFails(t *testing.T) {
 		}})
 		response, err := post(t.Context(), sender, "http://127.0.0.1:1/", strings.Repeat("x", 80<<10))
 		if !errors.Is(err, errCutShort) || errors.Is(err, ErrNoConnection) {
-			t.Errorf("got %+v and %v", response, err)
+			t.Errorf("%q: got %+v and %v", answer, response, err)
 		}
 	}
+}
+
+func TestAnEarlySuccessInAnUnknownEncodingDoesNotResetTheConnection(t *testing.T) {
+	answered, read := make(chan struct{}), make(chan error, 1)
+	eachScheme(t, func(conn net.Conn, r *http.Request) {
+		_, _ = io.WriteString(conn, "HTTP/1.1 200 OK\r\nContent-Encoding: deflate\r\nContent-Length: 20000\r\n\r\n"+strings.Repeat(" ", 20000))
+		select {
+		case <-answered:
+		case <-time.After(time.Second): // On this system, the request does not fit in the connection's buffers.
+		}
+		_, err := io.Copy(io.Discard, r.Body)
+		read <- err
+	}, func(t *testing.T, s *scripted) {
+		response, err := post(t.Context(), s.sender, s.url, strings.Repeat("x", 1<<20))
+		if err != nil || !errors.Is(response.Unreadable, ErrEncoding) {
+			t.Errorf("got %+v and %v", response, err)
+		}
+		select {
+		case answered <- struct{}{}:
+			err = <-read
+		case err = <-read:
+		}
+		if err != nil {
+			t.Errorf("the service's read ended with %v", err)
+		}
+	})
 }
 
 func TestASpaceInAQueryIsEscaped(t *testing.T) {

@@ -92,26 +92,28 @@ func (x *exchange) Read(p []byte) (int, error) {
 	}
 	n, err := x.body.Read(p)
 	if errors.Is(err, io.EOF) {
-		err = cmp.Or(x.complete(), err)
+		err = cmp.Or(x.end(true), err)
 	} else if err != nil {
 		err = x.explain(err)
 	}
 	return n, err
 }
 
-// Close closes the connection, unless the body has been read to its end.
+// Close closes the connection, unless the body has been read to its end. An error says that a success does not count.
 func (x *exchange) Close() error {
-	x.finish(false)
-	return nil
+	if x.finished {
+		return nil
+	}
+	return x.end(false)
 }
 
-// complete ends an exchange whose whole response has been read. A server may say yes first and read afterwards, so a
-// success counts only once the whole request has been written. The end of ctx ends the wait for that.
-func (x *exchange) complete() error {
+// end ends an exchange that has a response. A server may say yes first and read afterwards, so a success counts
+// only once the whole request has been written. The end of ctx ends the wait for that.
+func (x *exchange) end(responseRead bool) error {
 	if x.succeeded && x.writing != nil {
 		<-x.writing
 	}
-	x.finish(true)
+	x.finish(responseRead)
 	if x.succeeded && x.writeErr != nil {
 		return x.explain(fmt.Errorf("%w: %w", errCutShort, x.writeErr))
 	}

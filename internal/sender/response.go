@@ -65,6 +65,10 @@ func (s *Sender) read(ctx, limited context.Context, response *http.Response) (*R
 	if err == nil {
 		data, r.Memory, err = s.Memory.Read(ctx, content)
 	}
+	if err != nil && !errors.Is(err, spool.ErrTooLarge) && response.ContentLength <= s.MaxSize && IsSuccess(r.Status) {
+		// Closing a connection with unread bytes resets it, and the server may still be reading the request.
+		_, _ = io.CopyN(io.Discard, source, s.MaxSize) // source keeps the error.
+	}
 	switch {
 	case source.err != nil:
 		r.Release()

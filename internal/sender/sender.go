@@ -96,13 +96,20 @@ func (s *Sender) Post(ctx context.Context, to *url.URL, m *soap.Message, header 
 	}
 	defer func() { _ = response.Body.Close() }()
 	received, err := s.read(ctx, limited, response)
-	if err == nil && isSuccess(response) && !body.sentWhole() {
-		received.Release()
-		return nil, describe(limited, errCutShort)
+	if err != nil || !IsSuccess(response.StatusCode) {
+		return received, err
 	}
-	return received, err
+	if err = response.Body.Close(); err == nil && !body.sentWhole() {
+		err = errCutShort
+	}
+	if err != nil {
+		received.Release()
+		return nil, describe(limited, err)
+	}
+	return received, nil
 }
 
-func isSuccess(response *http.Response) bool {
-	return response.StatusCode >= http.StatusOK && response.StatusCode < http.StatusMultipleChoices
+// IsSuccess reports whether an HTTP status is 2xx.
+func IsSuccess(status int) bool {
+	return status >= http.StatusOK && status < http.StatusMultipleChoices
 }

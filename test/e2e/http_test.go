@@ -89,7 +89,7 @@ func TestADurableRoutePassesOnLatin1InEveryAttempt(t *testing.T) {
 		g := harness.Start(t, harness.Options{Database: database, Config: fmt.Sprintf(
 			"routes: [{name: a, path: /a/**, exchange: one-way, assurance: at-least-once, forward_headers: [x-name], %s, target: %q}]",
 			quickRetry, backend.URL)})
-		envelope := string(harness.Message{SOAP: harness.SOAP11, Body: placeBody("1")}.Envelope())
+		envelope := harness.Message{SOAP: harness.SOAP11, Body: placeBody("1")}.Envelope()
 		for i, sent := range [][3]string{{"/M%FCller", "b", `"c"`}, {"/a", "M\xfcller", `"c"`}, {"/a", "b", "\"M\xfcller\""}} {
 			wantAccepted(t, postBytes(t, g.URL+"/a"+sent[0], envelope, "Content-Type", "text/xml", "X-Name", sent[1], "SOAPAction", sent[2]))
 			for _, r := range backend.Wait(2*i + 2)[2*i:] {

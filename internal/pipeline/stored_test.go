@@ -33,6 +33,15 @@ func TestStoredMembersKeepTheirPlaces(t *testing.T) {
 	}
 }
 
+// Stores hold these very members, so a round trip alone would not notice that one was renamed.
+func TestStoredBytesThatAreNotUTF8KeepTheirPlaces(t *testing.T) {
+	const stored = `{"http_bytes":{"type":"dGV4dC94bWw=","action":"/A==","subpath":"L/w=","header":{"X-Name":["Tfw="]}}}`
+	want := pipeline.Meta{ContentType: "text/xml", SOAPAction: "\xfc", Subpath: "/\xfc", Header: http.Header{"X-Name": {"M\xfc"}}}
+	if got, err := pipeline.ReadMeta([]byte(stored)); err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
 func TestAnyTextInAMetaIsReadBackAsItWasStored(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	pieces := []string{"a", `"`, `\`, "<", "&", "\n", "\x01", "\x7f", "ü", "\u2028", "\ufffd", "😀"}

@@ -2,6 +2,7 @@ package sender
 
 import (
 	"bufio"
+	"compress/gzip"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -14,6 +15,8 @@ import (
 	"testing"
 	"testing/iotest"
 	"time"
+
+	"github.com/soapgate/soapgate/internal/spool"
 )
 
 const (
@@ -85,13 +88,18 @@ func TestAConnectionIsKeptOnlyAfterAnExactResponse(t *testing.T) {
 		"HTTP/1.0":                       {"HTTP/1.0 202 Accepted\r\nContent-Length: 0\r\n\r\n", 4},
 		"followed by a second":           {accepted + teapot, 4},
 		"long, and followed by a second": {sized(12_000) + teapot, 4},
-		"longer than the limit":          {sized(2 << 20), 4},
+		"a success over the limit":       {sized(2 << 20), 1}, // It is discarded to its end.
+		"a refusal over the limit":       {strings.Replace(sized(2<<20), "202 Accepted", "503 Busy", 1), 4},
 	} {
 		t.Run(name, func(t *testing.T) {
+			want := http.StatusAccepted
+			if strings.HasPrefix(c.response, "HTTP/1.1 503") {
+				want = http.StatusServiceUnavailable
+			}
 			eachScheme(t, answering(c.response), func(t *testing.T, s *scripted) {
 				for _, size := range []int{10, 10, 200_000, 10} {
 					response, err := post(t.Context(), s.sender, s.url, strings.Repeat("x", size))
-					if err != nil || response.Status != http.StatusAccepted {
+					if err != nil || response.Status != want {
 						t.Fatalf("got %+v and %v", response, err)
 					}
 				}
@@ -242,7 +250,7 @@ func TestASuccessIsInDoubtIfTheLastWriteFails(t *testing.T) {
 	for _, answer := range []string{
 		accepted, "HTTP/1.1 200 OK\r\nContent-Length: 1\r\n\r\n ",
 		"HTTP/1.1 200 OK\r\nContent-Encoding: deflate\r\nContent-Length: 1\r\n\r\n ", // The gateway cannot use these two.
-		"HTTP/1.1 200 OK\r\nContent-Length: 9999999999\r\n\r\n ",
+		"HTTP/1.1 200 OK\r\nContent-Length: 2000000\r\n\r\n" + strings.Repeat(" ", 2000000),
 	} {
 		sender := newSender(t, Options{Dial: func(context.Context, string, string) (net.Conn, error) {
 			client, server := net.Pipe()
@@ -252,33 +260,74 @@ func TestASuccessIsInDoubtIfTheLastWriteFails(t *testing.T) {
 		}})
 		response, err := post(t.Context(), sender, "http://127.0.0.1:1/", strings.Repeat("x", 80<<10))
 		if !errors.Is(err, errCutShort) || errors.Is(err, ErrNoConnection) {
-			t.Errorf("%q: got %+v and %v", answer, response, err)
+			t.Errorf("%.80q: got %+v and %v", answer, response, err)
 		}
 	}
 }
 
-func TestAnEarlySuccessInAnUnknownEncodingDoesNotResetTheConnection(t *testing.T) {
-	answered, read := make(chan struct{}), make(chan error, 1)
-	eachScheme(t, func(conn net.Conn, r *http.Request) {
-		_, _ = io.WriteString(conn, "HTTP/1.1 200 OK\r\nContent-Encoding: deflate\r\nContent-Length: 20000\r\n\r\n"+strings.Repeat(" ", 20000))
-		select {
-		case <-answered:
-		case <-time.After(time.Second): // On this system, the request does not fit in the connection's buffers.
+func TestAnEarlySuccessThatCannotBeUsedDoesNotResetTheConnection(t *testing.T) {
+	sized := func(encoding, body string) string {
+		return fmt.Sprintf("Content-Encoding: %s\r\nContent-Length: %d\r\n\r\n%s", encoding, len(body), body)
+	}
+	large := strings.Repeat(" ", 3<<20)
+	var packed strings.Builder
+	packer := gzip.NewWriter(&packed)
+	_, _ = io.WriteString(packer, large+strings.Repeat(large, 20))
+	_ = packer.Close()
+	for name, c := range map[string]struct {
+		rest string
+		want error
+	}{
+		"unknown encoding":      {sized("deflate", large[:20000]), ErrEncoding},
+		"too large":             {sized("identity", large), spool.ErrTooLarge},
+		"too large in chunks":   {fmt.Sprintf("Transfer-Encoding: chunked\r\n\r\n%x\r\n%s\r\n0\r\n\r\n", len(large), large), spool.ErrTooLarge},
+		"too large if inflated": {sized("gzip", packed.String()), spool.ErrTooLarge},
+	} {
+		t.Run(name, func(t *testing.T) {
+			answered, read := make(chan struct{}), make(chan error, 1)
+			eachScheme(t, func(conn net.Conn, r *http.Request) {
+				_, _ = io.WriteString(conn, "HTTP/1.1 200 OK\r\n"+c.rest)
+				select {
+				case <-answered:
+				case <-time.After(time.Second): // On this system, the request does not fit in the connection's buffers.
+				}
+				_, err := io.Copy(io.Discard, r.Body)
+				read <- err
+			}, func(t *testing.T, s *scripted) {
+				response, err := post(t.Context(), s.sender, s.url, strings.Repeat("x", 1<<20))
+				if err != nil || !errors.Is(response.Unreadable, c.want) {
+					t.Errorf("got %+v and %v", response, err)
+				}
+				select {
+				case answered <- struct{}{}:
+					err = <-read
+				case err = <-read:
+				}
+				if err != nil {
+					t.Errorf("the service's read ended with %v", err)
+				}
+			})
+		})
+	}
+}
+
+func TestASuccessThatNeverEndsIsInDoubt(t *testing.T) {
+	eachScheme(t, func(conn net.Conn, _ *http.Request) {
+		_, err := io.WriteString(conn, "HTTP/1.1 200 OK\r\nContent-Length: 999999999999\r\n\r\n")
+		for more := make([]byte, 64<<10); err == nil; {
+			_, err = conn.Write(more)
 		}
-		_, err := io.Copy(io.Discard, r.Body)
-		read <- err
 	}, func(t *testing.T, s *scripted) {
-		response, err := post(t.Context(), s.sender, s.url, strings.Repeat("x", 1<<20))
-		if err != nil || !errors.Is(response.Unreadable, ErrEncoding) {
-			t.Errorf("got %+v and %v", response, err)
+		// The limit is doubled until it is long enough for the response to begin.
+		var err error
+		for s.sender.Timeout = 100 * time.Millisecond; s.sender.Timeout < 20*time.Second; s.sender.Timeout *= 2 {
+			if _, err = post(t.Context(), s.sender, s.url, "x"); err == nil || strings.Contains(err.Error(), "HTTP 200") {
+				break
+			}
 		}
-		select {
-		case answered <- struct{}{}:
-			err = <-read
-		case err = <-read:
-		}
-		if err != nil {
-			t.Errorf("the service's read ended with %v", err)
+		if err == nil || errors.Is(err, ErrNoConnection) ||
+			!strings.Contains(err.Error(), spool.ErrTooLarge.Error()) || !strings.Contains(err.Error(), "retry.timeout") {
+			t.Errorf("got %v", err)
 		}
 	})
 }

@@ -65,9 +65,13 @@ func (s *Sender) read(ctx, limited context.Context, response *http.Response) (*R
 	if err == nil {
 		data, r.Memory, err = s.Memory.Read(ctx, content)
 	}
-	if err != nil && !errors.Is(err, spool.ErrTooLarge) && response.ContentLength <= s.MaxSize && IsSuccess(r.Status) {
-		// Closing a connection with unread bytes resets it, and the server may still be reading the request.
-		_, _ = io.CopyN(io.Discard, source, s.MaxSize) // source keeps the error.
+	if err != nil && source.err == nil && IsSuccess(r.Status) {
+		// A success is read to its end, within the time limit, even if it cannot be used. Closing a connection
+		// with unread bytes resets it, which would discard what the server has not yet received of the request.
+		if _, rest := io.Copy(io.Discard, response.Body); rest != nil {
+			r.Release()
+			return nil, fmt.Errorf("%w, after HTTP %d with a body that cannot be used: %s", describe(limited, rest), r.Status, err.Error())
+		}
 	}
 	switch {
 	case source.err != nil:
